@@ -1,6 +1,7 @@
 //! Skep: SSH and MCP honeypots for Kubernetes. A module imports only from the groups above its own.
 
 // Contracts.
+pub mod wire;
 
 // The evidence store.
 
@@ -9,3 +10,10 @@
 // Everything that faces a cluster, a visitor or an owner.
 
 // Arguments and wiring.
+
+/// Settings for property tests: the same quick cases on every run.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
