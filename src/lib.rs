@@ -1,9 +1,11 @@
 //! Skep: SSH and MCP honeypots for Kubernetes. A module imports only from the groups above its own.
 
 // Contracts.
+pub mod event;
 pub mod wire;
 
 // The evidence store.
+pub mod evidence;
 
 // Lifecycle, limits and recording, the same for every protocol.
 
