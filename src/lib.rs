@@ -1,7 +1,9 @@
 //! Skep: SSH and MCP honeypots for Kubernetes. A module imports only from the groups above its own.
 
 // Contracts.
+pub mod api;
 pub mod event;
+pub mod metrics;
 pub mod wire;
 
 // The evidence store.
@@ -12,6 +14,7 @@ pub mod evidence;
 // Everything that faces a cluster, a visitor or an owner.
 
 // Arguments and wiring.
+pub mod cli;
 
 /// Settings for property tests: the same quick cases on every run.
 #[cfg(test)]

@@ -1,0 +1,94 @@
+//! The CustomResourceDefinition: the derived schema, with the rules and columns that span its parts.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use super::{Honeypot, condition};
+
+/// The CRD, as it is installed.
+pub fn crd() -> Value {
+    let mut crd = json!(Honeypot::crd());
+    let mut set = |parent: &str, key: &str, value: Value| {
+        if let Some(Value::Object(parent)) = crd.pointer_mut(&format!("/spec/versions/0{parent}")) {
+            parent.insert(key.to_owned(), value);
+        }
+    };
+    set("", "additionalPrinterColumns", columns());
+    set("/schema/openAPIV3Schema", "x-kubernetes-validations", name_rules());
+    set("/schema/openAPIV3Schema/properties/spec", "x-kubernetes-validations", spec_rules());
+    if let Some(schema) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
+        tidy(schema);
+    }
+    crd
+}
+
+fn name_rules() -> Value {
+    json!([{
+        "rule": "size(self.metadata.name) <= 63 && self.metadata.name.matches('^[a-z][a-z0-9-]*$')",
+        "message": "the name is also a Service's: at most 63 characters, starting with a letter, and without dots",
+    }])
+}
+
+fn spec_rules() -> Value {
+    json!([
+        {
+            "rule": "has(self.ssh) || has(self.mcp)",
+            "message": "at least one of ssh and mcp is needed; `ssh: {}` takes every default",
+        },
+        {
+            "rule": "self.service.type != 'LoadBalancer' || !has(self.ssh) || has(self.ssh.port)",
+            "message": "ssh.port must be given with a LoadBalancer, since some would take port 22 of the nodes themselves",
+        },
+        {
+            "rule": "!has(self.ssh) || !has(self.mcp) || self.ssh.?port.orValue(22) != self.mcp.port",
+            "message": "ssh.port and mcp.port must differ",
+        },
+        {
+            "rule": "self.service.type != 'ClusterIP' || !self.?ssh.?nodePort.hasValue() && !self.?mcp.?nodePort.hasValue()",
+            "message": "nodePort needs service.type NodePort or LoadBalancer",
+        },
+    ])
+}
+
+fn columns() -> Value {
+    let column = |name: &str, kind: &str, path: &str, priority: u8| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority});
+    let of_condition = |kind: &str, field: &str| format!(".status.conditions[?(@.type==\"{kind}\")].{field}");
+    let address = |protocol: &str| format!(".status.endpoints[?(@.protocol==\"{protocol}\")].address");
+    json!([
+        column("Ready", "string", &of_condition(condition::READY, "status"), 0),
+        column("Contained", "string", &of_condition(condition::CONTAINED, "status"), 0),
+        column("Reason", "string", &of_condition(condition::READY, "reason"), 0),
+        column("SSH", "string", &address("ssh"), 0),
+        column("MCP", "string", &address("mcp"), 0),
+        column("Sessions", "integer", ".status.counts.sessions", 0),
+        column("Warm", "integer", ".status.counts.warm", 1),
+        column("Sandboxes", "string", ".status.sandboxNamespace", 1),
+        column("Message", "string", &of_condition(condition::READY, "message"), 1),
+        column("Age", "date", ".metadata.creationTimestamp", 0),
+    ])
+}
+
+/// Brings a derived schema to what Kubernetes expects.
+fn tidy(schema: &mut Value) {
+    let Value::Object(schema) = schema else { return };
+    // An empty YAML value then counts as not given.
+    schema.remove("nullable");
+    if schema.get("format").and_then(Value::as_str).is_some_and(|format| format.starts_with("uint")) {
+        schema.remove("format");
+    }
+    match schema.get_mut("default") {
+        Some(Value::Null) => drop(schema.remove("default")),
+        // The API server fills it in from the defaults of its fields.
+        Some(Value::Object(fields)) => fields.clear(),
+        _ => {}
+    }
+    if let Some(Value::String(text)) = schema.get_mut("description") {
+        *text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    }
+    if let Some(items) = schema.get_mut("items") {
+        tidy(items);
+    }
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.values_mut().for_each(tidy);
+    }
+}

@@ -1,0 +1,23 @@
+//! The `Honeypot` resource, and the contract between the operator and its listeners.
+
+mod crd;
+mod listener;
+pub mod names;
+mod network;
+mod protocols;
+mod sandbox;
+mod spec;
+mod status;
+mod units;
+
+pub use crd::crd;
+pub use listener::{ListenerConfig, ListenerStatus, Verdict, Warning};
+pub use network::{Cidrs, ProbeTarget};
+pub use protocols::{AcceptKeys, LoginAction, LoginRule, McpSpec, SshSpec};
+pub use sandbox::{Amounts, BaitFile, SandboxLimits, SandboxResources, SandboxSpec};
+pub use spec::{
+    AlertsSpec, EvidenceSpec, Honeypot, HoneypotSpec, Limits, ListenerResources, ListenerSpec, LogFormat, ServiceSpec,
+    ServiceType,
+};
+pub use status::{Counts, Endpoint, HoneypotStatus, condition};
+pub use units::{Cpu, Mode, Size, Span, ValueError};

@@ -1,0 +1,33 @@
+//! Prometheus metrics and the health probe, as the operator and the listener both serve them.
+
+use axum::{
+    Router,
+    http::{StatusCode, header},
+    routing::get,
+};
+use prometheus::{Registry, TEXT_FORMAT, TextEncoder, core::Collector};
+
+/// Adds a new metric to `registry` and hands it back: `register(&registry, IntCounter::new(name, help))?`.
+pub fn register<M: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: prometheus::Result<M>,
+) -> prometheus::Result<M> {
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}
+
+/// The registry in Prometheus's text format.
+pub fn render(registry: &Registry) -> prometheus::Result<String> {
+    TextEncoder::new().encode_to_string(&registry.gather())
+}
+
+/// Serves `/metrics` and `/healthz`.
+pub fn router(registry: Registry) -> Router {
+    let metrics = move || async move {
+        render(&registry)
+            .map(|text| ([(header::CONTENT_TYPE, TEXT_FORMAT)], text))
+            .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+    };
+    Router::new().route("/metrics", get(metrics)).route("/healthz", get(|| async { "ok\n" }))
+}
