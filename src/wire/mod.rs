@@ -7,6 +7,7 @@
 //! A listener may collect from the pods of the release before it, so variants are only ever appended.
 
 mod frame;
+pub mod layout;
 mod observation;
 
 use std::net::SocketAddr;

@@ -122,4 +122,8 @@ pub enum Ending {
     DiskLimit,
     /// init is gone. The pod's status may say why.
     BoxDied,
+    /// The kernel killed a process of the box for want of memory.
+    OutOfMemory,
+    /// The stream was lost, and no listener came back in time.
+    Abandoned,
 }
