@@ -16,6 +16,17 @@ pub mod evidence;
 // Arguments and wiring.
 pub mod cli;
 
+/// Locks a mutex even if a thread panicked under it: one visitor's failure must not stop the record of the others.
+pub(crate) trait Locked<T> {
+    fn locked(&self) -> std::sync::MutexGuard<'_, T>;
+}
+
+impl<T> Locked<T> for std::sync::Mutex<T> {
+    fn locked(&self) -> std::sync::MutexGuard<'_, T> {
+        self.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+}
+
 /// Settings for property tests: the same quick cases on every run.
 #[cfg(test)]
 pub(crate) fn seeded() -> proptest::test_runner::Config {

@@ -1,4 +1,8 @@
 //! The evidence store: write, recover, seal, retain, read.
 
+pub mod appender;
+pub mod draft;
 pub mod format;
 pub mod hash;
+pub mod store;
+pub mod writer;

@@ -1,5 +1,7 @@
 //! Prometheus metrics and the health probe, as the operator and the listener both serve them.
 
+pub mod listener;
+
 use axum::{
     Router,
     http::{StatusCode, header},

@@ -264,6 +264,8 @@ pub enum Question {
     Foreground { channel: Channel },
     /// Kills a terminal's foreground group unless that is the channel's own program. `Yes` once it is gone, else `No`.
     KillForeground { channel: Channel },
+    /// Where will the claimed user's programs start? Answered by `Path`.
+    Home,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -276,4 +278,5 @@ pub enum Answer {
         /// A process of that group is blocked waiting for the terminal's input, and no input is pending.
         awaits_input: bool,
     },
+    Path(Raw),
 }

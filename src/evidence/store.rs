@@ -1,0 +1,162 @@
+//! The volume as its one writer holds it: the lock, the journal, the bytes used, and whether writing works.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::appender::{Appender, json_line};
+use super::format::{FILES, FORMAT, FORMAT_FILE, JOURNAL, PRIVATE, SESSIONS};
+use crate::Locked;
+use crate::event::Event;
+
+/// Under `private/`: one empty file, `<date>_<id>`, for each session that is not yet sealed and journalled.
+pub(super) const OPEN: &str = "open";
+/// What must fit on a volume that failed, before it counts as working again.
+const HEADROOM: usize = 256 * 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("another listener holds the evidence volume; this one waits for it to stop")]
+    Locked,
+    #[error("the evidence volume has format {0:?}, and this release writes format {FORMAT}: upgrade Skep")]
+    Format(String),
+    #[error("cannot write the evidence volume: {0}")]
+    Io(#[from] io::Error),
+}
+
+pub struct Store {
+    root: PathBuf,
+    listener: String,
+    journal: Mutex<Option<(String, Appender)>>,
+    used: AtomicU64,
+    failure: Mutex<Option<String>>,
+    _lock: File,
+}
+
+impl Store {
+    /// Locks `root`, lays it out if it is new, and mends the journals' last lines.
+    pub fn open(root: &Path, listener: &str) -> Result<Self, OpenError> {
+        let lock = File::options().create(true).append(true).open(make_private(root)?.join("lock"))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => OpenError::Locked,
+            TryLockError::Error(error) => error.into(),
+        })?;
+        match fs::read_to_string(root.join(FORMAT_FILE)) {
+            Ok(found) if found.trim() == FORMAT.to_string() => {}
+            Ok(found) => return Err(OpenError::Format(found.trim().into())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                replace(&root.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())?;
+            }
+            Err(error) => return Err(error.into()),
+        }
+        for directory in [root.join(JOURNAL), root.join(SESSIONS), root.join(FILES), root.join(PRIVATE).join(OPEN)] {
+            fs::create_dir_all(directory)?;
+        }
+        for journal in fs::read_dir(root.join(JOURNAL))? {
+            Appender::open(&journal?.path())?;
+        }
+        Ok(Self {
+            root: root.into(),
+            listener: listener.into(),
+            journal: Mutex::default(),
+            used: AtomicU64::default(),
+            failure: Mutex::default(),
+            _lock: lock,
+        })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The directory for the listener's own state.
+    pub fn private(&self) -> PathBuf {
+        self.root.join(PRIVATE)
+    }
+
+    pub fn capture_path(&self, sha256: &str) -> PathBuf {
+        self.root.join(FILES).join(sha256)
+    }
+
+    pub fn journal(&self, event: &Event) -> io::Result<()> {
+        let (line, date) = (json_line(event)?, event.time.date());
+        let mut journal = self.journal.locked();
+        let current = journal.take().filter(|(open_date, _)| *open_date == date).map(|(_, appender)| appender);
+        let open = || Appender::open(&self.root.join(JOURNAL).join(format!("{date}.{}.jsonl", self.listener)));
+        let mut appender = self.watch(current.map_or_else(open, Ok))?;
+        self.watch(appender.append(&line))?;
+        self.add_used(line.len() as u64);
+        *journal = Some((date, appender));
+        Ok(())
+    }
+
+    /// Notes a failed write, so that nothing more is run until [`Store::check`] finds the volume working.
+    pub fn watch<T>(&self, outcome: io::Result<T>) -> io::Result<T> {
+        outcome.inspect_err(|error| {
+            if self.failure.locked().replace(error.to_string()).is_none() {
+                tracing::error!(%error, "cannot write evidence");
+            }
+        })
+    }
+
+    /// Why evidence cannot be written, if it cannot.
+    pub fn failure(&self) -> Option<String> {
+        self.failure.locked().clone()
+    }
+
+    /// Tries a write, so that a full or read-only volume shows before a visitor comes, and so that its recovery does.
+    pub fn check(&self) {
+        let size = if self.failure().is_some() { HEADROOM } else { 1 };
+        let trial = tempfile::tempfile_in(self.private()).and_then(|mut file| file.write_all(&vec![1; size]));
+        if self.watch(trial).is_ok() && size == HEADROOM {
+            tracing::info!("evidence can be written again");
+            *self.failure.locked() = None;
+        }
+    }
+
+    pub fn used(&self) -> u64 {
+        self.used.load(Ordering::Relaxed)
+    }
+
+    pub fn add_used(&self, bytes: u64) {
+        self.used.fetch_add(bytes, Ordering::Relaxed);
+    }
+}
+
+fn make_private(root: &Path) -> io::Result<PathBuf> {
+    let private = root.join(PRIVATE);
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(&private)?;
+    Ok(private)
+}
+
+/// Writes a file so that a reader sees its old content or its new, never a part.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    fs::write(&draft, content).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_second_listener_is_kept_out_until_the_first_is_gone() {
+        let root = tempfile::tempdir().unwrap();
+        let first = Store::open(root.path(), "a").unwrap();
+        assert!(matches!(Store::open(root.path(), "b"), Err(OpenError::Locked)));
+        drop(first);
+        assert!(Store::open(root.path(), "b").is_ok());
+    }
+
+    #[test]
+    fn a_later_format_is_not_written_to() {
+        let root = tempfile::tempdir().unwrap();
+        fs::write(root.path().join(FORMAT_FILE), "2\n").unwrap();
+        assert!(matches!(Store::open(root.path(), "a"), Err(OpenError::Format(found)) if found == "2"));
+    }
+}
