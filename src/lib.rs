@@ -12,6 +12,9 @@ pub mod evidence;
 // Lifecycle, limits and recording, the same for every protocol.
 
 // Everything that faces a cluster, a visitor or an owner.
+#[cfg(target_os = "linux")]
+pub mod guest;
+pub mod pods;
 
 // Arguments and wiring.
 pub mod cli;

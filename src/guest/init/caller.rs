@@ -1,0 +1,156 @@
+//! Looks into a visitor's process: its memory, and the files that its paths lead to.
+
+use std::fs::{self, File};
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+
+use rustix::fs::{FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
+use rustix::process::DumpableBehavior;
+
+use crate::guest::procs::{MAX_ARGS, MAX_ARGV_BYTES};
+use crate::guest::{fd_path, raw, sys};
+use crate::wire::Raw;
+
+const MAX_PATH: usize = 4096;
+
+/// While it lives, this thread opens files as some process's user. Without `CAP_SYS_PTRACE` even root needs that.
+pub struct Identity;
+
+impl Identity {
+    /// `None` if the process is root's already, or is gone.
+    pub fn of(pid: u32) -> Option<Self> {
+        let owner = fs::metadata(format!("/proc/{pid}")).ok().filter(|owner| (owner.uid(), owner.gid()) != (0, 0))?;
+        Self::switch(owner.uid(), owner.gid());
+        Some(Self)
+    }
+
+    fn switch(uid: u32, gid: u32) {
+        sys::set_file_identity(uid, gid);
+        // A change of identity resets this to the node's `fs.suid_dumpable`.
+        let _ = rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    }
+}
+
+impl Drop for Identity {
+    fn drop(&mut self) {
+        Self::switch(0, 0);
+    }
+}
+
+/// A thread that is in a system call.
+pub struct Caller {
+    pub thread: u32,
+    /// The size of its pointers.
+    pub word: usize,
+    memory: File,
+    _identity: Option<Identity>,
+}
+
+/// What a caller's path leads to.
+pub struct Target {
+    pub fd: OwnedFd,
+    pub stat: Stat,
+}
+
+impl Target {
+    pub fn is_file(&self) -> bool {
+        FileType::from_raw_mode(self.stat.st_mode).is_file()
+    }
+
+    /// Absolute, and free of symlinks. `None` if it is longer than the kernel tells.
+    pub fn path(&self) -> Option<Raw> {
+        fs::read_link(fd_path(self.fd.as_fd())).ok().map(raw)
+    }
+}
+
+impl Caller {
+    /// `None` if it cannot be read, as between a change of user and the next exec.
+    pub fn open(thread: u32, word: usize) -> Option<Self> {
+        let _identity = Identity::of(thread);
+        Some(Self { thread, word, memory: File::open(format!("/proc/{thread}/mem")).ok()?, _identity })
+    }
+
+    pub fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+    }
+
+    /// One element of an array of pointers or longs.
+    pub fn word(&self, array: u64, index: usize) -> Option<u64> {
+        let address = array.checked_add((index * self.word) as u64)?;
+        match self.word {
+            4 => self.bytes(address).map(u32::from_le_bytes).map(u64::from),
+            _ => self.bytes(address).map(u64::from_le_bytes),
+        }
+    }
+
+    /// At most `limit` bytes of a C string.
+    fn string(&self, address: u64, limit: usize) -> Option<Vec<u8>> {
+        let (mut string, mut piece) = (Vec::new(), [0; 512]);
+        while string.len() < limit {
+            let read = self.memory.read_at(&mut piece, address.checked_add(string.len() as u64)?).ok()?;
+            let piece = piece.get(..read).filter(|piece| !piece.is_empty())?;
+            let end = piece.iter().position(|&byte| byte == 0);
+            string.extend(piece.iter().take(end.unwrap_or(read)));
+            if end.is_some() {
+                break;
+            }
+        }
+        string.truncate(limit);
+        Some(string)
+    }
+
+    pub fn path(&self, address: u64) -> Option<Vec<u8>> {
+        self.string(address, MAX_PATH)
+    }
+
+    /// An argument list, and whether a limit cut it.
+    pub fn argv(&self, array: u64) -> (Vec<Raw>, bool) {
+        let (mut argv, mut room) = (Vec::new(), MAX_ARGV_BYTES);
+        while let Some(address) = self.word(array, argv.len()).filter(|&address| address != 0) {
+            let Some(word) = self.string(address, room).filter(|_| argv.len() < MAX_ARGS) else { return (argv, true) };
+            room -= word.len();
+            argv.push(word.into());
+            if room == 0 {
+                return (argv, true);
+            }
+        }
+        (argv, false)
+    }
+
+    /// An IPv4 or IPv6 `sockaddr`.
+    pub fn socket_address(&self, address: u64) -> Option<SocketAddr> {
+        let [family_low, family_high, port @ .., a, b, c, d] = self.bytes::<8>(address)?;
+        let ip = match i32::from(u16::from_le_bytes([family_low, family_high])) {
+            libc::AF_INET => IpAddr::from([a, b, c, d]),
+            libc::AF_INET6 => IpAddr::from(self.bytes::<16>(address.checked_add(8)?)?).to_canonical(),
+            _ => return None,
+        };
+        Some(SocketAddr::new(ip, u16::from_be_bytes(port)))
+    }
+
+    pub fn descriptor_path(&self, fd: i32) -> String {
+        format!("/proc/{}/fd/{fd}", self.thread)
+    }
+
+    /// Resolves a path as the caller would. An empty one means `directory` itself, which may be any descriptor.
+    pub fn resolve(&self, directory: i32, path: &[u8], flags: OFlags) -> Result<Target, Errno> {
+        let own = format!("/proc/{}", self.thread);
+        // These would lead to init's own entries.
+        let in_own = path.strip_prefix(b"/proc/self/").or_else(|| path.strip_prefix(b"/proc/thread-self/"));
+        let in_own = in_own.or_else(|| path.strip_prefix(b"/dev/").filter(|rest| rest.starts_with(b"fd/")));
+        let (base, rest) = match (in_own, path.iter().take_while(|&&byte| byte == b'/').count()) {
+            (Some(rest), _) => (own, rest),
+            (None, 0) if directory == libc::AT_FDCWD => (own + "/cwd", path),
+            (None, 0) => (self.descriptor_path(directory), path),
+            (None, slashes) => (own + "/root", path.get(slashes..).unwrap_or_default()),
+        };
+        let mut fd = rustix::fs::open(base, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        if !rest.is_empty() {
+            fd = rustix::fs::openat(&fd, rest, OFlags::PATH | OFlags::CLOEXEC | flags, Mode::empty())?;
+        }
+        Ok(Target { stat: rustix::fs::fstat(&fd)?, fd })
+    }
+}

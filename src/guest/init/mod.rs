@@ -1,0 +1,235 @@
+//! PID 1 of the box: spawns, reaps and signals for the witness, and holds the visitor's system calls for it.
+
+mod account;
+mod bait;
+mod caller;
+mod calls;
+mod filter;
+mod foreground;
+mod handover;
+mod notifier;
+mod spawn;
+
+use std::collections::HashMap;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, io};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
+
+use self::account::Account;
+use self::caller::Identity;
+use self::notifier::Events;
+use super::link::{Event, Link, Reply, Request};
+use super::procs::{self, Job};
+use super::{Doing, INIT_NAME, as_path, is_ready, raw, sys, wait};
+use crate::wire::{Answer, Channel, Host, Spawn, layout};
+
+/// How long killed processes get to be gone.
+const KILL_PATIENCE: Duration = Duration::from_secs(3);
+/// The most processes that are listed when the visitor is stopped.
+const MAX_LISTED: usize = 1024;
+
+/// Starts again under an ordinary name, and without the cluster's variables.
+pub fn disguise() -> io::Result<()> {
+    let kept = env::vars_os().filter(|(name, _)| name == notifier::SWITCH);
+    Err(Command::new(layout::INIT).arg0(INIT_NAME).env_clear().envs(kept).exec())
+}
+
+pub fn run() -> io::Result<()> {
+    // Anywhere else, `Halt` would kill a real machine's processes.
+    if !rustix::process::getpid().is_init() {
+        return Err(io::Error::other("init must be the first process of a container"));
+    }
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    rustix::thread::set_no_new_privs(true)?;
+    rustix::process::umask(0o022.into());
+    // The soft limits of a login, where a container's are often enormous.
+    for (resource, soft) in [(Resource::Nofile, 1024), (Resource::Core, 0)] {
+        let maximum = rustix::process::getrlimit(resource).maximum;
+        rustix::process::setrlimit(resource, Rlimit { current: Some(maximum.unwrap_or(soft).min(soft)), maximum })?;
+    }
+    let children = sys::signal_fd(libc::SIGCHLD)?;
+    let (link, events) = handover::meet_witness().doing("meeting the witness")?;
+    let events = notifier::start(events)?;
+    let (leaders, dying, planted) = Default::default();
+    let mut init = Init { link, events, account: None, planted, leaders, dying };
+    loop {
+        let mut fds = [PollFd::new(&init.link, PollFlags::IN), PollFd::new(&children, PollFlags::IN)];
+        wait(&mut fds, (!init.dying.is_empty()).then_some(Duration::from_millis(2)))?;
+        let [asked, bereaved] = fds.each_ref().map(is_ready);
+        if bereaved {
+            let _ = rustix::io::read(&children, &mut [0; 512]);
+            init.reap()?;
+        }
+        // Nothing may run without a witness, and the kernel kills every process of the box when init ends.
+        if asked && init.link.fill().is_err() {
+            return Ok(());
+        }
+        while let Some(request) = init.link.take()? {
+            init.serve(request)?;
+        }
+        init.confirm_deaths()?;
+    }
+}
+
+struct Init {
+    link: Link,
+    events: Events,
+    /// `None` before the claim and after the halt.
+    account: Option<Account>,
+    /// The files and directories that were made for bait.
+    planted: Vec<PathBuf>,
+    leaders: HashMap<u32, Channel>,
+    dying: Vec<Dying>,
+}
+
+/// Killed processes whose end is awaited: one group, or with `None` all.
+struct Dying {
+    group: Option<u32>,
+    deadline: Instant,
+    reply: Box<dyn FnOnce(bool) -> Reply>,
+}
+
+impl Init {
+    fn serve(&mut self, request: Request) -> io::Result<()> {
+        let reply = match request {
+            Request::Prepare(bait) => match bait::place(&bait, &mut self.planted) {
+                Ok(places) => {
+                    let host = Host { motd: account::motd().into() };
+                    return self.events.send(&Event::Prepared { host, places }, &[]);
+                }
+                Err(error) => Reply::Failed(error.to_string()),
+            },
+            Request::Claim { user } => match Account::provide(&user, &self.planted) {
+                Ok(account) => {
+                    self.account = Some(account);
+                    return self.events.send(&Event::Claimed, &[]);
+                }
+                Err(error) => Reply::Failed(format!("making the visitor's account: {error}")),
+            },
+            Request::Spawn { spawn, tty } => self.spawn(&spawn, tty.as_deref())?,
+            Request::Signal { channel, name } => {
+                if let Some((leader, signal)) = self.leader(channel).zip(spawn::signal_named(&name)) {
+                    self.signal_group(leader, signal);
+                }
+                return Ok(());
+            }
+            Request::Kill { channel, leader } => match leader.or(self.leader(channel)) {
+                Some(group) => {
+                    self.kill(Some(group), move |gone| Reply::Killed { channel, gone });
+                    return Ok(());
+                }
+                None => Reply::Killed { channel, gone: true },
+            },
+            Request::IsDirectory { id, path } => {
+                let yes = self.account.as_ref().is_some_and(|account| account.home.join(as_path(&path)).is_dir());
+                yes_or_no(id, yes)
+            }
+            Request::Foreground { id, channel, has_input } => {
+                let group = self.leader(channel).and_then(foreground::group);
+                let awaits_input = !has_input && group.is_some_and(foreground::reads_terminal);
+                Reply::Foreground {
+                    id,
+                    channel,
+                    is_leader: group.is_some() && group == self.leader(channel),
+                    awaits_input,
+                }
+            }
+            Request::KillForeground { id, channel } => match self.leader(channel).and_then(foreground::group) {
+                Some(group) if Some(group) != self.leader(channel) => {
+                    self.kill(Some(group), move |yes| yes_or_no(id, yes));
+                    return Ok(());
+                }
+                _ => yes_or_no(id, false),
+            },
+            Request::Home { id } => {
+                let home = self.account.as_ref().map(|account| Answer::Path(raw(account.start_directory())));
+                Reply::Answer { id, answer: home.unwrap_or(Answer::No) }
+            }
+            Request::Halt => return self.halt(),
+        };
+        self.link.send(&reply, &[])
+    }
+
+    fn spawn(&mut self, spawn: &Spawn, tty: Option<&str>) -> io::Result<Reply> {
+        let count = if tty.is_some() { 1 } else { 3 };
+        let stdio = (0..count).map(|_| self.link.take_fd()).collect::<io::Result<Vec<_>>>()?;
+        let account = self.account.as_ref().ok_or_else(|| io::Error::other("the box takes no commands"));
+        let channel = spawn.channel;
+        Ok(match account.and_then(|account| spawn::start(account, spawn, &stdio, tty)) {
+            Ok((pid, cwd)) => {
+                self.leaders.insert(pid, channel);
+                Reply::Spawned { channel, pid, cwd: raw(cwd) }
+            }
+            Err(error) => Reply::SpawnFailed { channel, message: error.to_string() },
+        })
+    }
+
+    fn leader(&self, channel: Channel) -> Option<u32> {
+        self.leaders.iter().find_map(|(&pid, &led)| (led == channel).then_some(pid))
+    }
+
+    fn reap(&mut self) -> io::Result<()> {
+        while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
+            if let Some(channel) = self.leaders.remove(&(pid.as_raw_pid() as u32)) {
+                self.link.send(&Reply::Exited { channel, exit: spawn::exit_of(status.as_raw()) }, &[])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn signal_group(&self, group: u32, signal: Signal) {
+        let Some(pid) = Pid::from_raw(group as i32).filter(|pid| !pid.is_init()) else { return };
+        // A child that was only just forked has no group of its own yet.
+        if rustix::process::kill_process_group(pid, signal).is_err() && self.leaders.contains_key(&group) {
+            let _ = rustix::process::kill_process(pid, signal);
+        }
+    }
+
+    fn kill(&mut self, group: Option<u32>, reply: impl FnOnce(bool) -> Reply + 'static) {
+        match group {
+            Some(group) => self.signal_group(group, Signal::KILL),
+            None => signal_all(Signal::KILL),
+        }
+        self.dying.push(Dying { group, deadline: Instant::now() + KILL_PATIENCE, reply: Box::new(reply) });
+    }
+
+    fn halt(&mut self) -> io::Result<()> {
+        self.account = None;
+        signal_all(Signal::STOP);
+        for pid in procs::visitors().take(MAX_LISTED) {
+            let _identity = Identity::of(pid);
+            if let Some(process) = procs::describe(pid) {
+                self.link.send(&Reply::Running(process), &[])?;
+            }
+        }
+        self.kill(None, |_| Reply::Halted);
+        Ok(())
+    }
+
+    fn confirm_deaths(&mut self) -> io::Result<()> {
+        for dying in std::mem::take(&mut self.dying) {
+            let mut living = procs::visitors().filter_map(Job::of).filter(|job| !job.is_zombie);
+            let gone = !living.any(|job| dying.group.is_none_or(|group| group == job.group));
+            if gone || Instant::now() > dying.deadline {
+                self.link.send(&(dying.reply)(gone), &[])?;
+            } else {
+                self.dying.push(dying);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn yes_or_no(id: u32, yes: bool) -> Reply {
+    Reply::Answer { id, answer: if yes { Answer::Yes } else { Answer::No } }
+}
+
+/// `kill(-1)`: every process but init, and none can fork its way out.
+fn signal_all(signal: Signal) {
+    let _ = rustix::process::kill_process_group(Pid::INIT, signal);
+}

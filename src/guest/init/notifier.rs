@@ -1,0 +1,149 @@
+//! init's second thread: takes each held system call to the witness, or polls where calls cannot be held.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
+
+use rustix::event::{PollFd, PollFlags};
+
+use super::caller::Identity;
+use super::calls::{self, Verdict};
+use super::filter;
+use crate::Locked;
+use crate::guest::link::{self, Call, Event, Link};
+use crate::guest::{is_ready, procs, spawn_vital, sys, wait};
+
+/// An image that sets this variable to `off` gets no filter, for runtimes on which it misbehaves.
+pub const SWITCH: &str = "SKEP_SECCOMP";
+/// How often processes are listed when there is no filter.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How long the arguments of an exec that could not be read beforehand are waited for.
+const EXEC_PATIENCE: Duration = Duration::from_millis(50);
+
+/// The sending side of the event socket, which both threads use.
+#[derive(Clone)]
+pub struct Events(Arc<Mutex<UnixStream>>);
+
+impl Events {
+    pub fn send(&self, event: &Event, fds: &[BorrowedFd]) -> io::Result<()> {
+        link::send(&self.0.locked(), event, fds)
+    }
+}
+
+/// Starts the thread, and then puts the calling one, and so all its children, under the filter.
+pub fn start(link: Link) -> io::Result<Events> {
+    let events = Events(Arc::new(Mutex::new(link.socket().try_clone()?)));
+    let (give, take) = mpsc::channel();
+    let notifier = Notifier { link, events: events.clone(), queue: VecDeque::new() };
+    spawn_vital(move || match take.recv().map_err(io::Error::other)? {
+        Ok(listener) => notifier.serve(listener),
+        Err(cause) => notifier.poll(cause),
+    })?;
+    give.send(install()).map_err(io::Error::other)?;
+    Ok(events)
+}
+
+fn install() -> io::Result<OwnedFd> {
+    if env::var_os(SWITCH).is_some_and(|value| value == "off") {
+        return Err(io::Error::other(format!("the image sets {SWITCH}=off")));
+    }
+    let release = rustix::system::uname().release().to_string_lossy().into_owned();
+    let version: Vec<u32> = release.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
+    // Linux 5.0 to 5.4 can hold a call, but cannot let it go on.
+    if version < vec![5, 5] {
+        return Err(io::Error::other(format!("Linux {release} is older than 5.5")));
+    }
+    sys::install_filter(&mut filter::program())
+}
+
+struct Notifier {
+    link: Link,
+    events: Events,
+    /// At most one call for each thread in the box.
+    queue: VecDeque<libc::seccomp_notif>,
+}
+
+impl Notifier {
+    fn serve(mut self, listener: OwnedFd) -> io::Result<()> {
+        let listener = listener.as_fd();
+        loop {
+            let Some(call) = self.queue.pop_front().or_else(|| sys::receive_notification(listener).ok()) else {
+                continue;
+            };
+            let mut refusal = None;
+            match if call.pid == 1 { Verdict::Pass } else { calls::judge(&call) } {
+                Verdict::Pass => {}
+                Verdict::Hold(held, fd) => self.tell(held, fd, Some(listener))?,
+                Verdict::Refuse(held, error) => {
+                    self.tell(held, None, Some(listener))?;
+                    refusal = Some(error);
+                }
+                Verdict::LookAfterwards => {
+                    self.follow_exec(listener, &call)?;
+                    continue;
+                }
+            }
+            sys::answer_notification(listener, call.id, refusal);
+        }
+    }
+
+    /// Tells the witness, and waits for its answer.
+    fn tell(&mut self, call: Call, fd: Option<OwnedFd>, listener: Option<BorrowedFd>) -> io::Result<()> {
+        self.events.send(&Event::Held(call), fd.as_ref().map(AsFd::as_fd).as_slice())?;
+        // A signal can fail a call with EINTR until it is picked up, so pick the others up meanwhile.
+        while let Some(listener) = listener {
+            let mut fds = [PollFd::new(&self.link, PollFlags::IN), PollFd::new(&listener, PollFlags::IN)];
+            wait(&mut fds, None)?;
+            let [answered, called] = fds.each_ref().map(is_ready);
+            if called {
+                self.queue.extend(sys::receive_notification(listener));
+            }
+            if answered {
+                break;
+            }
+        }
+        self.link.receive()
+    }
+
+    fn follow_exec(&mut self, listener: BorrowedFd, call: &libc::seccomp_notif) -> io::Result<()> {
+        let (before, deadline) = (procs::command_line(call.pid), Instant::now() + EXEC_PATIENCE);
+        sys::answer_notification(listener, call.id, None);
+        while Instant::now() < deadline && procs::Job::of(call.pid).is_some_and(|job| !job.is_zombie) {
+            let now = procs::command_line(call.pid);
+            if !now.is_empty() && now != before {
+                return self.report_running(call.pid, Some(listener));
+            }
+            thread::sleep(Duration::from_micros(20));
+        }
+        Ok(())
+    }
+
+    fn report_running(&mut self, pid: u32, listener: Option<BorrowedFd>) -> io::Result<()> {
+        let identity = Identity::of(pid);
+        let process = procs::describe(pid);
+        drop(identity);
+        process.map_or(Ok(()), |process| self.tell(Call::Exec { process, nameless: None }, None, listener))
+    }
+
+    fn poll(mut self, cause: io::Error) -> io::Result<()> {
+        self.events.send(&Event::NoSeccomp(cause.to_string()), &[])?;
+        let hasher = RandomState::new();
+        let own = hasher.hash_one(procs::command_line(1));
+        let mut seen = HashMap::new();
+        loop {
+            let now: HashMap<_, _> =
+                procs::visitors().map(|pid| (pid, hasher.hash_one(procs::command_line(pid)))).collect();
+            for (&pid, line) in &now {
+                if *line != own && seen.get(&pid) != Some(line) {
+                    self.report_running(pid, None)?;
+                }
+            }
+            seen = now;
+            thread::sleep(POLL_INTERVAL);
+        }
+    }
+}

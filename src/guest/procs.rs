@@ -1,0 +1,95 @@
+//! Reads the box's processes from `/proc`, as init sees it.
+
+use std::fs::{self, File};
+use std::io::Read;
+
+use super::raw;
+use crate::wire::{Process, Raw};
+
+/// The most that is kept of one argument list, in bytes and in arguments.
+pub const MAX_ARGV_BYTES: usize = 32 * 1024;
+pub const MAX_ARGS: usize = 1024;
+
+/// The numbers that name entries of a directory such as `/proc`, `/proc/1/task` or `/proc/1/fd`.
+pub fn numbers_in(directory: &str) -> Vec<u32> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// Every process but init.
+pub fn visitors() -> impl Iterator<Item = u32> {
+    numbers_in("/proc").into_iter().filter(|&pid| pid != 1)
+}
+
+/// The fields of `/proc/PID/stat` that job control needs.
+#[derive(Debug, PartialEq)]
+pub struct Job {
+    pub is_zombie: bool,
+    pub group: u32,
+    pub terminal: u64,
+    pub foreground: Option<u32>,
+}
+
+impl Job {
+    pub fn of(pid: u32) -> Option<Self> {
+        Self::parse(&fs::read(format!("/proc/{pid}/stat")).ok()?)
+    }
+
+    fn parse(stat: &[u8]) -> Option<Self> {
+        // The program's name comes first, in brackets, and may hold anything.
+        let mut fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+        Some(Self {
+            is_zombie: fields.next()? == "Z",
+            group: fields.nth(1)?.parse().ok()?,
+            terminal: fields.nth(1)?.parse().ok()?,
+            foreground: fields.next()?.parse().ok(),
+        })
+    }
+}
+
+/// The process that a thread belongs to, without its program and arguments.
+pub fn identify(thread: u32) -> Option<Process> {
+    let mut status = [0; 512];
+    let length = File::open(format!("/proc/{thread}/status")).ok()?.read(&mut status).ok()?;
+    let status = String::from_utf8_lossy(status.get(..length)?);
+    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
+    Some(Process {
+        pid: field("Tgid:")?,
+        ppid: field("PPid:")?,
+        uid: field("Uid:")?,
+        executable: Raw::new(),
+        argv: Vec::new(),
+        truncated: false,
+    })
+}
+
+/// The start of a process's argument list. It is empty for a zombie, and for a moment during an exec.
+pub fn command_line(pid: u32) -> Vec<u8> {
+    let mut line = Vec::new();
+    if let Ok(file) = File::open(format!("/proc/{pid}/cmdline")) {
+        let _ = file.take(MAX_ARGV_BYTES as u64 + 1).read_to_end(&mut line);
+    }
+    line
+}
+
+/// A running process. Its program can be read only under its own file identity.
+pub fn describe(pid: u32) -> Option<Process> {
+    let line = command_line(pid);
+    let kept = line.get(..line.len().min(MAX_ARGV_BYTES)).filter(|kept| !kept.is_empty())?;
+    let mut words = kept.strip_suffix(b"\0").unwrap_or(kept).split(|&byte| byte == 0).map(Raw::copy_from_slice);
+    let argv = words.by_ref().take(MAX_ARGS).collect();
+    let executable = raw(fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default());
+    let truncated = line.len() > MAX_ARGV_BYTES || words.next().is_some();
+    Some(Process { executable, argv, truncated, ..identify(pid)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_programs_name_cannot_forge_its_state() {
+        let job = Job::parse(b"7 (x) Z 1 1 1 0) S 1 40 41 34816 -1 0");
+        assert_eq!(job, Some(Job { is_zombie: false, group: 40, terminal: 34816, foreground: None }));
+    }
+}

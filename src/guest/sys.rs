@@ -1,0 +1,136 @@
+//! The system calls that have no safe wrapper. All of the guest's `unsafe` is here.
+
+use std::ffi::{CStr, CString, c_int};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::{io, mem, ptr};
+
+/// Where a program finds its preamble.
+const PREAMBLE_FD: c_int = 9;
+/// init holds about ten descriptors, so none is above this.
+const HIGHEST_FD: c_int = 48;
+
+fn check(result: impl Into<i64>) -> io::Result<c_int> {
+    let result = result.into();
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as c_int) }
+}
+
+/// Blocks a signal in this thread and those it starts, and returns a descriptor that is readable when it is pending.
+pub fn signal_fd(signal: c_int) -> io::Result<OwnedFd> {
+    // SAFETY: the set is initialised before use, and the new descriptor has no other owner.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, signal);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &set, ptr::null_mut());
+        Ok(OwnedFd::from_raw_fd(check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?))
+    }
+}
+
+/// Sets the identity under which this thread alone opens files.
+pub fn set_file_identity(uid: u32, gid: u32) {
+    // SAFETY: both take plain numbers, and touch no memory.
+    unsafe {
+        libc::setfsgid(gid);
+        libc::setfsuid(uid);
+    }
+}
+
+/// Puts this thread and its future children under a filter, and returns the descriptor for its notifications.
+pub fn install_filter(program: &mut [libc::sock_filter]) -> io::Result<OwnedFd> {
+    const SYNC_WAKE_UP: u64 = 1;
+    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
+    let install = |flags: libc::c_ulong| {
+        let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        // SAFETY: `program` points at a live slice of the length that it gives.
+        check(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
+    };
+    // From Linux 5.19, a signal no longer interrupts a call that init has picked up.
+    let fd = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
+    // SAFETY: the ioctl, a speed-up from Linux 6.6, takes a plain number; the new descriptor has no other owner.
+    unsafe {
+        libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP);
+        Ok(OwnedFd::from_raw_fd(fd))
+    }
+}
+
+pub fn receive_notification(listener: BorrowedFd) -> io::Result<libc::seccomp_notif> {
+    // SAFETY: the struct is all integers, and is the zeroed buffer that this ioctl fills.
+    unsafe {
+        let mut notification: libc::seccomp_notif = mem::zeroed();
+        check(libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut notification))?;
+        Ok(notification)
+    }
+}
+
+/// Lets a held call go on, or fails it with `refusal`. A caller that has died meanwhile needs no answer.
+pub fn answer_notification(listener: BorrowedFd, id: u64, refusal: Option<c_int>) {
+    let flags = if refusal.is_none() { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
+    let mut response = libc::seccomp_notif_resp { id, val: 0, error: -refusal.unwrap_or(0), flags };
+    // SAFETY: this ioctl reads one such struct.
+    while check(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut response) })
+        .is_err_and(|error| error.kind() == io::ErrorKind::Interrupted)
+    {}
+}
+
+pub struct Launch<'a> {
+    pub program: &'a CStr,
+    pub argv: &'a [CString],
+    pub env: &'a [CString],
+    pub cwd: &'a CStr,
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: &'a [u32],
+    pub stdio: [BorrowedFd<'a>; 3],
+    pub is_terminal: bool,
+    pub preamble: Option<BorrowedFd<'a>>,
+}
+
+/// Starts a program in a session of its own. Unlike `Command` it does not wait for the exec, which a visitor could
+/// put off for ever by stopping the child. A failure shows as with OpenSSH: a line on stderr, and status 1.
+pub fn launch(launch: &Launch) -> io::Result<u32> {
+    let pointers = |list: &[CString]| list.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect::<Vec<_>>();
+    let (argv, env) = (pointers(launch.argv), pointers(launch.env));
+    // SAFETY: the child neither allocates nor locks nor returns. It makes system calls on memory that was made ready
+    // before the fork, and both pointer lists end in null.
+    unsafe {
+        let pid = check(libc::fork())?;
+        if pid > 0 {
+            return Ok(pid as u32);
+        }
+        libc::setsid();
+        for (fd, number) in launch.stdio.iter().zip(0..) {
+            libc::dup2(fd.as_raw_fd(), number);
+        }
+        if launch.is_terminal {
+            libc::ioctl(0, libc::TIOCSCTTY, 0);
+        }
+        if let Some(preamble) = launch.preamble {
+            libc::dup2(preamble.as_raw_fd(), PREAMBLE_FD);
+            libc::fcntl(PREAMBLE_FD, libc::F_SETFD, 0);
+        }
+        for fd in (3..=HIGHEST_FD).filter(|&fd| fd != PREAMBLE_FD || launch.preamble.is_none()) {
+            libc::close(fd);
+        }
+        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut());
+        if libc::syscall(libc::SYS_setgroups, launch.groups.len(), launch.groups.as_ptr()) == 0
+            && libc::syscall(libc::SYS_setgid, launch.gid) == 0
+            && libc::syscall(libc::SYS_setuid, launch.uid) == 0
+        {
+            libc::chdir(launch.cwd.as_ptr());
+            // Nothing of init's is left open, and init must be able to read the arguments of this exec.
+            libc::prctl(libc::PR_SET_DUMPABLE, 1, 0, 0, 0);
+            libc::execve(launch.program.as_ptr(), argv.as_ptr(), env.as_ptr());
+        }
+        let cause: &[u8] = match *libc::__errno_location() {
+            libc::ENOENT => b": No such file or directory\n",
+            libc::E2BIG => b": Argument list too long\n",
+            libc::ENOEXEC => b": Exec format error\n",
+            _ => b": Permission denied\n",
+        };
+        for text in [launch.program.to_bytes(), cause] {
+            libc::write(2, text.as_ptr().cast(), text.len());
+        }
+        libc::_exit(1)
+    }
+}

@@ -1,0 +1,161 @@
+//! The box's writable mounts, seen through init's descriptors. Nothing here follows a symlink.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, Stat};
+use rustix::io::Errno;
+
+use crate::guest::fd_path;
+use crate::guest::link::{Handover, Mount};
+use crate::wire::{Entry, Raw};
+
+/// The longest path that is looked at.
+pub const MAX_PATH: usize = 32 * 1024;
+/// The longest that the kernel takes in one call.
+const MAX_STEP: usize = 4000;
+
+/// What `lstat` says, but for the times that a visitor can set.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    pub inode: u64,
+    changed_nanos: i64,
+    pub size: u64,
+    pub allocated: u64,
+    mode: u32,
+    uid: u32,
+    gid: u32,
+    pub links: u32,
+}
+
+impl From<Stat> for Stamp {
+    fn from(stat: Stat) -> Self {
+        Self {
+            inode: stat.st_ino,
+            changed_nanos: stat.st_ctime.wrapping_mul(1_000_000_000).wrapping_add(stat.st_ctime_nsec as i64),
+            size: stat.st_size as u64,
+            allocated: stat.st_blocks as u64 * 512,
+            mode: stat.st_mode,
+            uid: stat.st_uid,
+            gid: stat.st_gid,
+            links: stat.st_nlink as _,
+        }
+    }
+}
+
+impl Stamp {
+    pub fn kind(&self) -> FileType {
+        FileType::from_raw_mode(self.mode)
+    }
+
+    /// The same type, mode and owner.
+    pub fn looks_like(&self, other: &Self) -> bool {
+        (self.mode, self.uid, self.gid) == (other.mode, other.uid, other.gid)
+    }
+
+    /// Directories and special files have no content of their own, so their times do not count.
+    pub fn is_unchanged_from(&self, other: &Self) -> bool {
+        let has_content = self.kind().is_file() || self.kind().is_symlink();
+        let version = |stamp: &Self| (stamp.inode, stamp.changed_nanos, stamp.size);
+        self.looks_like(other) && (!has_content || version(self) == version(other))
+    }
+
+    pub fn entry(&self, path: Raw) -> Entry {
+        Entry { path, mode: self.mode, uid: self.uid, gid: self.gid, size: self.size, link: None }
+    }
+}
+
+/// Something in the box, held without being opened: a FIFO or a device never notices.
+pub struct Node {
+    pub fd: OwnedFd,
+    pub stamp: Stamp,
+}
+
+impl Node {
+    pub fn new(fd: OwnedFd) -> Option<Self> {
+        Some(Self { stamp: rustix::fs::fstat(&fd).ok()?.into(), fd })
+    }
+
+    pub fn entry(&self, path: Raw) -> Entry {
+        let target = self.stamp.kind().is_symlink().then(|| rustix::fs::readlinkat(&self.fd, "", Vec::new()).ok());
+        Entry { link: target.flatten().map(|target| target.into_bytes().into()), ..self.stamp.entry(path) }
+    }
+
+    /// Opens a regular file, without waiting for a lease on it.
+    pub fn read(&self) -> Option<File> {
+        let open = || rustix::fs::open(fd_path(self.fd.as_fd()), OFlags::NONBLOCK, Mode::empty()).ok();
+        self.stamp.kind().is_file().then(open).flatten().map(File::from)
+    }
+}
+
+pub struct Tree {
+    /// Longest path first.
+    mounts: Vec<(Mount, OwnedFd)>,
+    boundaries: HashSet<Raw>,
+}
+
+impl Tree {
+    pub fn new(handover: Handover, mut next_fd: impl FnMut() -> io::Result<OwnedFd>) -> io::Result<Self> {
+        let mounts = handover.mounts.into_iter().map(|mount| Ok((mount, next_fd()?)));
+        let mut mounts = mounts.collect::<io::Result<Vec<_>>>()?;
+        mounts.sort_by_key(|(mount, _)| std::cmp::Reverse(mount.path.len()));
+        Ok(Self { mounts, boundaries: handover.boundaries.into_iter().collect() })
+    }
+
+    pub fn roots(&self) -> Vec<Raw> {
+        self.mounts.iter().rev().map(|(mount, _)| mount.path.clone()).collect()
+    }
+
+    pub fn is_boundary(&self, path: &[u8]) -> bool {
+        self.boundaries.contains(path)
+    }
+
+    pub fn is_on_disk(&self, path: &[u8]) -> bool {
+        self.locate(path).is_some_and(|(mount, ..)| !mount.in_memory)
+    }
+
+    /// The mount that holds a path, and the rest of the path.
+    fn locate<'a>(&self, path: &'a [u8]) -> Option<(&Mount, BorrowedFd<'_>, &'a [u8])> {
+        self.mounts.iter().find_map(|(mount, fd)| {
+            let rest = path.strip_prefix(mount.path.strip_suffix(b"/").unwrap_or(&mount.path))?;
+            Some((mount, fd.as_fd(), if rest.is_empty() { rest } else { rest.strip_prefix(b"/")? }))
+        })
+    }
+
+    pub fn find(&self, path: &[u8]) -> Option<Node> {
+        let (_, root, mut rest) = self.locate(path)?;
+        let mut reached: Option<OwnedFd> = None;
+        while !rest.is_empty() {
+            let end = rest.get(..MAX_STEP).and_then(|head| head.iter().rposition(|&byte| byte == b'/'));
+            let (step, after) = rest.split_at(end.unwrap_or(rest.len()));
+            reached = Some(descend(reached.as_ref().map_or(root, AsFd::as_fd), step).ok()?);
+            rest = after.get(1..).unwrap_or_default();
+        }
+        Node::new(reached.or_else(|| root.try_clone_to_owned().ok())?)
+    }
+}
+
+fn descend(from: BorrowedFd, path: &[u8]) -> io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW;
+    let within = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+    match rustix::fs::openat2(from, path, flags, Mode::empty(), within) {
+        // Before Linux 5.6, or under an older seccomp profile.
+        Err(Errno::NOSYS | Errno::PERM) => {
+            let mut names = path.split(|&byte| byte == b'/').filter(|&name| name != b"..");
+            names.try_fold(from.try_clone_to_owned()?, |at, name| {
+                Ok(rustix::fs::openat(at, name, flags, Mode::empty())?)
+            })
+        }
+        opened => Ok(opened?),
+    }
+}
+
+/// Adds a name to a directory's path.
+pub fn push_name(path: &mut Vec<u8>, name: &[u8]) {
+    if !path.is_empty() && !path.ends_with(b"/") {
+        path.push(b'/');
+    }
+    path.extend_from_slice(name);
+}

@@ -1,0 +1,100 @@
+//! Measures the box against its limits on processes, disk and memory.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Weak};
+
+use rustix::fs::{AtFlags, Dir, Mode, OFlags};
+
+use super::Shared;
+use super::files::Stamp;
+use crate::Locked;
+use crate::wire::Ending;
+
+/// Threads use up the pod's PIDs too. A box may have this many for each process that it may have.
+const THREADS_PER_PROCESS: u64 = 4;
+/// The share of the disk limit at which the visitor is stopped, so that the kubelet does not evict the pod.
+const DISK_PERCENT: u64 = 80;
+
+pub struct Limits {
+    /// The box's `/proc`.
+    proc: OwnedFd,
+    oom_counter: Option<File>,
+}
+
+impl Limits {
+    pub fn new(proc: OwnedFd, oom_counter: Option<File>) -> Self {
+        Self { proc, oom_counter }
+    }
+
+    pub fn breach(&self, shared: &Shared) -> Option<Ending> {
+        let setup = shared.setup.get()?;
+        let ((processes, threads), allowed) = (self.count_tasks().unwrap_or_default(), u64::from(setup.max_processes));
+        if processes > allowed || threads > allowed * THREADS_PER_PROCESS {
+            Some(Ending::ProcessLimit)
+        } else if setup.disk_limit.is_some_and(|limit| shared.disk.locked().measure() > limit / 100 * DISK_PERCENT) {
+            Some(Ending::DiskLimit)
+        } else {
+            self.out_of_memory()
+        }
+    }
+
+    /// Under cgroup v2 the kernel kills the whole box, but under v1 only one process.
+    pub fn out_of_memory(&self) -> Option<Ending> {
+        let mut text = [0; 256];
+        let length = self.oom_counter.as_ref()?.read_at(&mut text, 0).ok()?;
+        let kills =
+            str::from_utf8(text.get(..length)?).ok()?.lines().find_map(|line| line.strip_prefix("oom_kill "))?;
+        (kills != "0").then_some(Ending::OutOfMemory)
+    }
+
+    /// The visitor's processes and threads.
+    fn count_tasks(&self) -> Option<(u64, u64)> {
+        let listing = Dir::new(rustix::fs::openat(&self.proc, ".", OFlags::DIRECTORY, Mode::empty()).ok()?).ok()?;
+        let pids = listing.map_while(Result::ok).filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok());
+        Some(pids.filter(|&pid: &u32| pid != 1).fold((0, 0), |(processes, threads), pid| {
+            // The directory has two links, and one more for each thread.
+            let tasks = rustix::fs::statat(&self.proc, format!("{pid}/task"), AtFlags::empty());
+            (processes + 1, threads + tasks.map_or(0, |tasks| u64::from(Stamp::from(tasks).links.saturating_sub(2))))
+        }))
+    }
+}
+
+/// What the visitor's files take of the node's disk.
+#[derive(Default)]
+pub struct Disk {
+    by_inode: HashMap<u64, u64>,
+    total: u64,
+    /// Files that are being written, and so grow without any event.
+    growing: Vec<Weak<OwnedFd>>,
+}
+
+impl Disk {
+    pub fn note(&mut self, stamp: &Stamp) {
+        self.forget(stamp);
+        if stamp.allocated > 0 {
+            self.by_inode.insert(stamp.inode, stamp.allocated);
+            self.total += stamp.allocated;
+        }
+    }
+
+    pub fn forget(&mut self, stamp: &Stamp) {
+        self.total -= self.by_inode.remove(&stamp.inode).unwrap_or(0);
+    }
+
+    pub fn follow(&mut self, file: &Arc<OwnedFd>) {
+        self.growing.retain(|file| file.strong_count() > 0);
+        self.growing.push(Arc::downgrade(file));
+    }
+
+    fn measure(&mut self) -> u64 {
+        let files = self.growing.iter().filter_map(Weak::upgrade);
+        let stamps: Vec<_> = files.filter_map(|file| rustix::fs::fstat(file).ok()).map(Stamp::from).collect();
+        let (named, deleted): (Vec<_>, Vec<_>) = stamps.into_iter().partition(|stamp| stamp.links > 0);
+        named.iter().for_each(|stamp| self.note(stamp));
+        deleted.iter().for_each(|stamp| self.forget(stamp));
+        self.total + deleted.iter().map(|stamp| stamp.allocated).sum::<u64>()
+    }
+}

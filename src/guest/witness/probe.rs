@@ -1,0 +1,102 @@
+//! Tries to reach what a sandbox must not reach.
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::PollFlags;
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
+
+use super::{Interest, dns};
+use crate::wire::{Report, Target};
+
+pub struct Probe {
+    id: u32,
+    pub deadline: Instant,
+    undecided: Vec<(u16, Target, OwnedFd)>,
+    reached: Vec<u16>,
+}
+
+impl Probe {
+    /// It is an error that a target could not even be tried: that must not pass for containment.
+    pub fn start(id: u32, targets: &[Target], patience_ms: u32) -> io::Result<Self> {
+        let mut undecided = Vec::new();
+        for (index, &target) in (0..).zip(targets) {
+            undecided.extend(dial(target)?.map(|socket| (index, target, socket)));
+        }
+        let deadline = Instant::now() + Duration::from_millis(patience_ms.into());
+        Ok(Self { id, deadline, undecided, reached: Vec::new() })
+    }
+
+    pub fn interests(&self) -> impl Iterator<Item = Interest<'_>> {
+        self.undecided.iter().map(|(_, target, socket)| match target {
+            Target::Tcp(_) => (socket.as_fd(), PollFlags::OUT),
+            Target::Dns(_) => (socket.as_fd(), PollFlags::IN),
+        })
+    }
+
+    /// The result, once every target is decided or the time is up.
+    pub fn advance(&mut self) -> Option<Report> {
+        self.undecided.retain(|(index, target, socket)| {
+            let outcome = match target {
+                // A second connect tells how the first one fares.
+                Target::Tcp(address) => rustix::net::connect(socket, address),
+                Target::Dns(_) => rustix::io::read(socket, &mut [0; 1]).map(drop),
+            };
+            // A reset comes only from a server that had accepted.
+            if matches!(outcome, Ok(()) | Err(Errno::ISCONN | Errno::CONNRESET | Errno::PIPE)) {
+                self.reached.push(*index);
+            }
+            matches!(outcome, Err(Errno::AGAIN | Errno::ALREADY))
+        });
+        (self.undecided.is_empty() || Instant::now() >= self.deadline).then(|| {
+            self.reached.sort_unstable();
+            Report::Probed { id: self.id, reached: std::mem::take(&mut self.reached) }
+        })
+    }
+}
+
+/// `None` if the network refuses at once, or the pod lacks the target's IP family.
+fn dial(target: Target) -> io::Result<Option<OwnedFd>> {
+    let (address, kind) = match target {
+        Target::Tcp(address) => (address, SocketType::STREAM),
+        Target::Dns(address) => (address, SocketType::DGRAM),
+    };
+    let family = if matches!(address, SocketAddr::V4(_)) { AddressFamily::INET } else { AddressFamily::INET6 };
+    let socket = match rustix::net::socket_with(family, kind, SocketFlags::NONBLOCK, None) {
+        Err(Errno::AFNOSUPPORT) => return Ok(None),
+        socket => socket?,
+    };
+    let mut outcome = rustix::net::connect(&socket, &address);
+    if kind == SocketType::DGRAM {
+        outcome = outcome.and_then(|()| rustix::net::send(&socket, dns::ROOT_QUERY, SendFlags::empty()).map(drop));
+    }
+    Ok(matches!(outcome, Ok(()) | Err(Errno::INPROGRESS)).then_some(socket))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, UdpSocket};
+
+    use super::*;
+
+    #[test]
+    fn an_answer_is_contact_and_a_refusal_is_not() {
+        let (open, resolver) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+        // Bound and not listening, so that no one else can take the port.
+        let closed = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
+        rustix::net::bind(&closed, &SocketAddr::from(([127, 0, 0, 1], 0))).unwrap();
+        let targets = [
+            Target::Tcp(rustix::net::getsockname(&closed).unwrap().try_into().unwrap()),
+            Target::Tcp(open.local_addr().unwrap()),
+            Target::Dns(resolver.local_addr().unwrap()),
+        ];
+        let mut probe = Probe::start(7, &targets, 60_000).unwrap();
+        let (_, asker) = resolver.recv_from(&mut [0; 512]).unwrap();
+        resolver.send_to(b"anything", asker).unwrap();
+        let report = std::iter::repeat_with(|| probe.advance()).flatten().next();
+        assert_eq!(report, Some(Report::Probed { id: 7, reached: vec![1, 2] }));
+    }
+}

@@ -1,0 +1,370 @@
+//! Carries out the listener's orders, through init where they concern the box.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+
+use super::channel::Pipes;
+use super::limits::Limits;
+use super::probe::Probe;
+use super::stream::Stream;
+use super::{Interest, Shared};
+use crate::guest::link::{Link, Reply, Request};
+use crate::guest::{is_ready, wait};
+use crate::wire::{
+    Answer, Channel, EVIDENCE_CHANNEL, Ending, Exit, Observation, Order, Question, Raw, Report, Spawn, VERSION,
+};
+
+/// How often the limits are checked during a visit.
+const TICK: Duration = Duration::from_millis(50);
+/// How long a visitor's processes may run while no listener is attached.
+const UNATTENDED_LIMIT: Duration = Duration::from_secs(30);
+/// How long init gets to stop the visitor before the box is given up.
+const HALT_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_CHANNELS: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Running,
+    Halting(Instant),
+    Halted,
+}
+
+pub struct Server {
+    shared: Arc<Shared>,
+    /// `None` once the box has died.
+    init: Option<Link>,
+    /// The box's `/dev/pts`.
+    terminals: OwnedFd,
+    limits: Limits,
+    stream: Option<Stream>,
+    attended_at: Instant,
+    next_tick: Instant,
+    channels: BTreeMap<Channel, Pipes>,
+    probes: Vec<Probe>,
+    session: Option<String>,
+    phase: Phase,
+    owes_ready: bool,
+    owes_collection: bool,
+}
+
+impl Server {
+    pub fn new(init: Link, terminals: OwnedFd, limits: Limits, shared: Arc<Shared>) -> Self {
+        Self {
+            shared,
+            init: Some(init),
+            terminals,
+            limits,
+            stream: None,
+            attended_at: Instant::now(),
+            next_tick: Instant::now(),
+            channels: BTreeMap::new(),
+            probes: Vec::new(),
+            session: None,
+            phase: Phase::Running,
+            owes_ready: false,
+            owes_collection: false,
+        }
+    }
+
+    pub fn interests(&self) -> impl Iterator<Item = Interest<'_>> {
+        let has_room = self.stream.as_ref().is_some_and(Stream::has_room);
+        (self.init.iter().map(|init| (init.as_fd(), PollFlags::IN)))
+            .chain(self.stream.iter().flat_map(Stream::interests))
+            .chain(self.channels.values().flat_map(move |pipes| pipes.interests(has_room)))
+            .chain(self.probes.iter().flat_map(Probe::interests))
+    }
+
+    /// A warm pod sleeps until it is spoken to.
+    pub fn timeout(&self) -> Option<Duration> {
+        let tick = (self.session.is_some() || self.owes_collection).then_some(self.next_tick);
+        let deadline = self.probes.iter().map(|probe| probe.deadline).chain(tick).min()?;
+        Some(deadline.saturating_duration_since(Instant::now()))
+    }
+
+    pub fn attach(&mut self, stream: Stream) {
+        self.detach();
+        self.stream = Some(stream);
+    }
+
+    fn detach(&mut self) {
+        (self.stream, self.owes_ready) = (None, false);
+        self.channels.clear();
+        self.probes.clear();
+    }
+
+    /// The pod is being deleted. If a visit is still on, its grace period goes to handing over the evidence.
+    pub fn may_terminate(&mut self) -> bool {
+        let is_needed = self.session.is_some() && self.stream.is_some() && !self.shared.backlog.is_closed();
+        self.halt(Some(Ending::BoxDied));
+        !is_needed
+    }
+
+    /// Does all that can be done without waiting.
+    pub fn turn(&mut self) {
+        if self.hear_init().is_err() {
+            self.lose_box();
+        }
+        if self.hear_listener().is_err() {
+            self.detach();
+        }
+        let is_tick = Instant::now() >= self.next_tick;
+        if is_tick {
+            self.tick();
+        }
+        if self.phase == Phase::Halted && std::mem::take(&mut self.owes_collection) {
+            self.shared.collect.store(true, Ordering::Release);
+            self.shared.wake_recorder.ring();
+        }
+        if self.speak(is_tick).is_err() {
+            self.detach();
+        }
+    }
+
+    fn speak(&mut self, is_tick: bool) -> io::Result<()> {
+        let Some(stream) = &mut self.stream else { return Ok(()) };
+        if let Some(host) = self.shared.host.get().filter(|_| self.owes_ready) {
+            self.owes_ready = false;
+            stream.send(&Report::Ready(host.clone()));
+        }
+        self.probes.retain_mut(|probe| probe.advance().inspect(|report| stream.send(report)).is_none());
+        stream.flush()?;
+        self.channels.retain(|_, pipes| pipes.advance(stream, is_tick));
+        stream.send_evidence(&self.shared.backlog)
+    }
+
+    fn tick(&mut self) {
+        self.next_tick = Instant::now() + TICK;
+        if self.stream.is_some() {
+            self.attended_at = Instant::now();
+        }
+        match self.phase {
+            Phase::Halting(since) if since.elapsed() > HALT_PATIENCE => self.lose_box(),
+            Phase::Running if self.session.is_some() => {
+                let abandoned = (self.attended_at.elapsed() > UNATTENDED_LIMIT).then_some(Ending::Abandoned);
+                if let Some(ending) = self.limits.breach(&self.shared).or(abandoned) {
+                    self.halt(Some(ending));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn halt(&mut self, ending: Option<Ending>) {
+        if self.phase != Phase::Running {
+            return;
+        }
+        self.phase = Phase::Halting(Instant::now());
+        self.ask(&Request::Halt, &[]);
+        if let Some(ending) = self.limits.out_of_memory().or(ending) {
+            self.shared.backlog.push(Observation::Ended(ending), None);
+            // The reason must get there before the exits that it causes.
+            if let Some(stream) = &mut self.stream {
+                let _ = stream.send_evidence(&self.shared.backlog);
+            }
+        }
+    }
+
+    /// Closing init's socket ends init, if it still lives, and with it the box.
+    fn lose_box(&mut self) {
+        self.init = None;
+        self.halt(Some(Ending::BoxDied));
+        self.phase = Phase::Halted;
+        if self.session.is_none() {
+            self.fail("the box has died");
+        }
+        for channel in self.channels.keys().copied().collect::<Vec<_>>() {
+            self.take_reply(match self.leader(channel) {
+                Some(_) => {
+                    let exit = Exit::Signal { number: 9, name: "KILL".into(), core_dumped: false };
+                    Reply::Exited { channel, exit }
+                }
+                None => Reply::SpawnFailed { channel, message: "the box has died".into() },
+            });
+        }
+    }
+
+    /// False if the box is dead.
+    fn ask(&mut self, request: &Request, fds: &[BorrowedFd]) -> bool {
+        let Some(init) = &self.init else { return false };
+        // The next turn then finds the socket closed.
+        init.send(request, fds).inspect_err(|_| drop(init.socket().shutdown(std::net::Shutdown::Both))).is_ok()
+    }
+
+    fn report(&mut self, report: Report) {
+        if let Some(stream) = &mut self.stream {
+            stream.send(&report);
+        }
+    }
+
+    fn fail(&mut self, message: &str) {
+        self.report(Report::Failed { message: message.into() });
+    }
+
+    fn leader(&self, channel: Channel) -> Option<u32> {
+        self.channels.get(&channel)?.leader
+    }
+
+    fn with(&mut self, channel: Channel, act: impl FnOnce(&mut Pipes)) {
+        self.channels.get_mut(&channel).map(act);
+    }
+
+    fn hear_init(&mut self) -> io::Result<()> {
+        let Some(init) = &mut self.init else { return Ok(()) };
+        let mut fds = [PollFd::new(init, PollFlags::IN)];
+        wait(&mut fds, Some(Duration::ZERO))?;
+        if fds.iter().any(is_ready) {
+            init.fill()?;
+        }
+        while let Some(reply) = self.init.as_mut().map(Link::take).transpose()?.flatten() {
+            self.take_reply(reply);
+        }
+        Ok(())
+    }
+
+    fn take_reply(&mut self, reply: Reply) {
+        match reply {
+            Reply::Failed(message) => self.fail(&message),
+            Reply::Spawned { channel, pid, cwd } => {
+                if let Some(pipes) = self.channels.get_mut(&channel) {
+                    pipes.leader = Some(pid);
+                    self.report(Report::Spawned { channel, pid, cwd });
+                }
+            }
+            Reply::SpawnFailed { channel, message } => {
+                if self.channels.remove(&channel).is_some() {
+                    self.report(Report::SpawnFailed { channel, message });
+                }
+            }
+            Reply::Exited { channel, exit } => {
+                if let Some(ending) = self.limits.out_of_memory() {
+                    self.halt(Some(ending));
+                }
+                self.with(channel, |pipes| pipes.exited(exit));
+            }
+            Reply::Killed { channel, gone } => {
+                self.with(channel, Pipes::killed);
+                self.report(Report::Killed { channel, gone });
+            }
+            Reply::Answer { id, answer } => self.report(Report::Answer { id, answer }),
+            Reply::Foreground { id, channel, is_leader, awaits_input } => match self.channels.get_mut(&channel) {
+                Some(pipes) => pipes.answer_foreground(id, is_leader, awaits_input),
+                None => self.no_foreground(id),
+            },
+            Reply::Running(process) => self.shared.backlog.push(Observation::Running(process), None),
+            Reply::Halted => self.phase = Phase::Halted,
+        }
+    }
+
+    fn hear_listener(&mut self) -> io::Result<()> {
+        self.stream.as_mut().map(Stream::fill).transpose()?;
+        while let Some(order) = self.stream.as_mut().map(Stream::take).transpose()?.flatten() {
+            self.obey(order);
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Hello { acked, .. } => {
+                self.shared.backlog.acknowledge(acked);
+                self.report(Report::Hello { version: VERSION, session: self.session.clone() });
+                self.stream.iter_mut().for_each(Stream::start_evidence);
+            }
+            Order::Prepare(setup) => {
+                let request = Request::Prepare(setup.bait.clone());
+                self.owes_ready = self.phase == Phase::Running;
+                if !self.owes_ready || (self.shared.setup.set(setup).is_ok() && !self.ask(&request, &[])) {
+                    self.fail("the box has died");
+                }
+            }
+            Order::Probe { id, targets, patience_ms } => match Probe::start(id, &targets, patience_ms) {
+                Ok(probe) => self.probes.push(probe),
+                Err(error) => self.fail(&format!("probing: {error}")),
+            },
+            Order::Claim { session, user } => self.claim(session, user),
+            Order::Spawn(spawn) => {
+                let channel = spawn.channel;
+                if let Err(error) = self.spawn(spawn) {
+                    self.report(Report::SpawnFailed { channel, message: error.to_string() });
+                }
+            }
+            Order::Input { channel, data } => self.with(channel, |pipes| pipes.input(data)),
+            Order::InputEnd { channel } => self.with(channel, Pipes::end_input),
+            Order::Credit { channel: EVIDENCE_CHANNEL, bytes } => {
+                self.stream.iter_mut().for_each(|stream| stream.credit_evidence(bytes));
+            }
+            Order::Credit { channel, bytes } => self.with(channel, |pipes| pipes.credit(bytes)),
+            Order::Resize { channel, size } => self.with(channel, |pipes| pipes.resize(size)),
+            Order::Hangup { channel } => self.with(channel, Pipes::hang_up),
+            Order::Signal { channel, name } => drop(self.ask(&Request::Signal { channel, name }, &[])),
+            Order::Kill { channel } => {
+                let leader = self.leader(channel);
+                if !self.channels.contains_key(&channel) || !self.ask(&Request::Kill { channel, leader }, &[]) {
+                    self.take_reply(Reply::Killed { channel, gone: true });
+                }
+            }
+            Order::Ask { id, question } => self.put_question(id, question),
+            Order::Holds { sha256 } => self.shared.backlog.listener_holds(sha256),
+            Order::Ack { seq } => self.shared.backlog.acknowledge(seq),
+            Order::Collect => {
+                self.owes_collection = true;
+                self.halt(None);
+            }
+            Order::Ping => self.report(Report::Pong),
+        }
+    }
+
+    fn claim(&mut self, session: String, user: Raw) {
+        if self.session.is_some() {
+            self.fail("the pod is claimed already");
+        } else if self.shared.setup.get().is_none() {
+            self.fail("the pod was claimed before it was prepared");
+        } else if self.phase != Phase::Running || !self.ask(&Request::Claim { user }, &[]) {
+            self.fail("the box has died");
+        } else {
+            (self.session, self.attended_at) = (Some(session), Instant::now());
+        }
+    }
+
+    fn spawn(&mut self, spawn: Spawn) -> io::Result<()> {
+        let channel = spawn.channel;
+        if self.channels.len() >= MAX_CHANNELS || self.channels.contains_key(&channel) {
+            return Err(io::Error::other(format!("the channel is in use, or {MAX_CHANNELS} are")));
+        }
+        let (pipes, theirs, tty) = Pipes::open(&spawn, self.terminals.as_fd())?;
+        if !self.ask(&Request::Spawn { spawn, tty }, &theirs.iter().map(AsFd::as_fd).collect::<Vec<_>>()) {
+            return Err(io::Error::other("the box has died"));
+        }
+        self.channels.insert(channel, pipes);
+        Ok(())
+    }
+
+    fn put_question(&mut self, id: u32, question: Question) {
+        let request = match question {
+            Question::IsDirectory { path } => Request::IsDirectory { id, path },
+            Question::Home => Request::Home { id },
+            Question::KillForeground { channel } => Request::KillForeground { id, channel },
+            Question::Foreground { channel } => {
+                // Looked at first: a reader that then takes the input is no longer found waiting.
+                let has_input = self.channels.get(&channel).is_some_and(Pipes::has_unread_input);
+                Request::Foreground { id, channel, has_input }
+            }
+        };
+        if !self.ask(&request, &[]) {
+            match request {
+                Request::Foreground { .. } => self.no_foreground(id),
+                _ => self.report(Report::Answer { id, answer: Answer::No }),
+            }
+        }
+    }
+
+    fn no_foreground(&mut self, id: u32) {
+        self.report(Report::Answer { id, answer: Answer::Foreground { is_leader: false, awaits_input: false } });
+    }
+}

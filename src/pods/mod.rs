@@ -1,0 +1,3 @@
+//! Sandboxes as pods.
+
+pub mod shape;
