@@ -15,6 +15,7 @@ pub mod evidence;
 #[cfg(target_os = "linux")]
 pub mod guest;
 pub mod pods;
+pub mod review;
 
 // Arguments and wiring.
 pub mod cli;

@@ -1,6 +1,8 @@
 //! The `skep` command: its subcommands, and what they all need before they start.
 
+mod completions;
 mod generate;
+mod read;
 
 use std::{
     io::{self, IsTerminal},
@@ -8,7 +10,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 /// SSH and MCP honeypots for Kubernetes.
@@ -22,8 +24,27 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     // Reading evidence.
+    /// List sessions, newest first
+    Sessions(read::sessions::Args),
+    /// Show one session: logins, commands with their output, files and attempts
+    Show(read::show::Args),
+    /// Play a session as the visitor saw it
+    Replay(read::replay::Args),
+    /// List captured files, and fetch them
+    Files(read::files::Args),
+    /// Print events as they happen
+    Tail(read::tail::Args),
+    /// Write evidence in another tool's format
+    Export(read::export::Args),
+    /// Check the seals, and name what was altered or is missing
+    Verify(read::verify::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 
     // Run in the cluster.
+    /// Serve a volume that has no listener
+    #[command(hide = true)]
+    Reader,
 
     // For Skep's own repository.
     /// Print a generated file
@@ -34,6 +55,15 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Sessions(args) => read::sessions::run(args).await,
+            Self::Show(args) => read::show::run(args).await,
+            Self::Replay(args) => read::replay::run(args).await,
+            Self::Files(args) => read::files::run(args).await,
+            Self::Tail(args) => read::tail::run(args).await,
+            Self::Export(args) => read::export::run(args).await,
+            Self::Verify(args) => read::verify::run(args).await,
+            Self::Completions(args) => completions::run(args, Cli::command()),
+            Self::Reader => read::reader::run().await,
             Self::Generate(args) => generate::run(args),
         }
     }
@@ -41,7 +71,18 @@ impl Command {
 
 /// Runs the command line, and reports a failure on standard error.
 pub fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
+    let mut words = std::env::args_os();
+    let program = std::path::PathBuf::from(words.next().unwrap_or_default());
+    let program = match program.file_stem().and_then(|stem| stem.to_str()) {
+        Some("kubectl_complete-skep") => {
+            let words: Vec<_> = words.map(|word| word.to_string_lossy().into()).collect();
+            completions::for_kubectl(Cli::command(), &words).iter().for_each(|choice| println!("{choice}"));
+            return ExitCode::SUCCESS;
+        }
+        Some("kubectl-skep") => "kubectl skep",
+        _ => "skep",
+    };
+    let Cli { command } = Cli::parse_from([program.into()].into_iter().chain(words));
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,skep=info")))
         .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())

@@ -42,7 +42,7 @@ fn shorten(value: &mut Value, keep: usize) {
 }
 
 /// JSON must escape only the controls below 0x20; terminals act on more.
-fn inert(json: String) -> String {
+pub fn inert(json: String) -> String {
     if !json.contains(is_active) {
         return json;
     }

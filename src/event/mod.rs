@@ -1,6 +1,7 @@
 //! Events: the lines of the journal, of each session's timeline and of standard output.
 
 mod body;
+pub mod cowrie;
 mod line;
 mod reason;
 mod text;
@@ -14,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use body::*;
-pub use line::{STDOUT_LINE_LIMIT, capped_line};
+pub use line::{STDOUT_LINE_LIMIT, capped_line, inert};
 pub use reason::Reason;
 pub use text::{Text, for_terminal};
 pub use time::Time;

@@ -11,7 +11,11 @@ pub fn sha256(bytes: &[u8]) -> String {
 }
 
 pub fn sha256_of_file(path: &Path) -> io::Result<String> {
-    let (mut file, mut context, mut buffer) = (File::open(path)?, Context::new(&SHA256), vec![0; 64 * 1024]);
+    sha256_of(File::open(path)?)
+}
+
+pub fn sha256_of(mut file: File) -> io::Result<String> {
+    let (mut context, mut buffer) = (Context::new(&SHA256), vec![0; 64 * 1024]);
     loop {
         match file.read(&mut buffer)? {
             0 => return Ok(hex::encode(context.finish())),

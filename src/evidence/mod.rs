@@ -4,5 +4,6 @@ pub mod appender;
 pub mod draft;
 pub mod format;
 pub mod hash;
+pub mod read;
 pub mod store;
 pub mod writer;

@@ -1,0 +1,56 @@
+//! `skep export`: writes evidence in another tool's format.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use super::source::Source;
+use super::{Filters, print};
+use crate::review::client::Client;
+use crate::review::export::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to write
+    #[arg(long)]
+    format: Format,
+    /// Write to this file, which appears only once it is whole [default: standard output]
+    #[arg(long, value_name = "PATH")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
+    /// Only this session: its id, or the start of it
+    #[arg(help_heading = None)]
+    id: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+pub async fn run(mut args: Args) -> anyhow::Result<()> {
+    let mut filter = args.filters.with_id(args.source.id(args.id));
+    let on_screen = args.file.is_none() && io::stdout().is_terminal();
+    ensure!(!(on_screen && args.format == Format::Archive), "an archive is binary: give --file PATH, or redirect it");
+    let export = move |client: Client| {
+        filter.id = filter.id.map(|id| client.locate(&id)).transpose()?.map(|place| place.session);
+        let write = |out: &mut dyn Write| -> anyhow::Result<()> {
+            let progress = print::Progress::bytes("Exporting");
+            if on_screen {
+                progress.0.finish_and_clear();
+            }
+            let mut out = BufWriter::new(progress.0.wrap_write(out));
+            export::write(&client, filter, args.format, &mut out)?;
+            Ok(out.flush()?)
+        };
+        let Some(path) = args.file else { return write(&mut io::stdout().lock()) };
+        let cannot = || format!("cannot write {}", path.display());
+        // A device or a named pipe must not be replaced.
+        if path.metadata().is_ok_and(|there| !there.is_file()) {
+            return write(&mut std::fs::File::create(&path).with_context(cannot)?);
+        }
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new("."))).with_context(cannot)?;
+        write(&mut file)?;
+        file.persist(&path).map(drop).with_context(cannot)
+    };
+    args.source.read(export).await
+}

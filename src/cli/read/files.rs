@@ -1,0 +1,101 @@
+//! `skep files`: lists captured files, and fetches them.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use super::source::Source;
+use super::{Filters, Output, print};
+use crate::event::{Body, Capture, Event};
+use crate::evidence::format::FILES;
+use crate::evidence::hash::{is_sha256, sha256_of_file};
+use crate::review::client::Client;
+use crate::review::describe::size;
+use crate::review::request::Request;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also fetch them into this directory, each named by its hash and not executable
+    #[arg(long, value_name = "DIR")]
+    fetch: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    source: Source,
+    /// Only those of this session: its id, or the start of it
+    #[arg(help_heading = None)]
+    id: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+pub async fn run(mut args: Args) -> anyhow::Result<()> {
+    let mut filter = args.filters.with_id(args.source.id(args.id));
+    let list = move |client: Client| {
+        let progress = print::Progress::spinner("Searching");
+        filter.id = filter.id.map(|id| client.locate(&id)).transpose()?.map(|place| place.session);
+        let hash = filter.hash.clone().unwrap_or_default().to_ascii_lowercase();
+        let mut events: Vec<_> = client.events(filter, &["file.captured"])?.collect::<Result<_, _>>()?;
+        events.retain(|event| capture(event).is_some_and(|file| file.sha256.starts_with(&hash)));
+        drop(progress);
+        if let Some(dir) = &args.fetch {
+            fetch_all(&client, events.iter().filter_map(capture).map(|file| file.sha256.as_str()).collect(), dir)?;
+        }
+        match (args.output.is_json(), events.is_empty()) {
+            (true, _) => print::json_array(events.iter().map(Ok))?,
+            (false, true) => eprintln!("No captured files found."),
+            (false, false) => table(&events)?,
+        }
+        Ok(())
+    };
+    args.source.read(list).await
+}
+
+fn capture(event: &Event) -> Option<&Capture> {
+    match &event.body {
+        Body::FileCaptured(capture) => Some(capture),
+        _ => None,
+    }
+}
+
+fn table(events: &[Event]) -> anyhow::Result<()> {
+    let rows = events.iter().filter_map(|event| {
+        let file = capture(event)?;
+        Some([
+            file.sha256.clone(),
+            event.session.clone().unwrap_or_default(),
+            size(file.size) + if file.truncated { " (cut)" } else { "" },
+            file.via.as_str().into(),
+            file.file_type.clone(),
+            file.path.lossy().into(),
+        ])
+    });
+    print::table(["SHA256", "SESSION", "SIZE", "VIA", "TYPE", "PATH"], rows.collect())
+}
+
+/// One file that is missing or damaged does not keep the others back.
+fn fetch_all(client: &Client, hashes: BTreeSet<&str>, dir: &Path) -> anyhow::Result<()> {
+    std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+    let (progress, mut failed) = (print::Progress::count("Fetching"), 0);
+    progress.0.set_length(hashes.len() as u64);
+    for sha256 in progress.0.wrap_iter(hashes.iter()) {
+        if let Err(error) = fetch(client, sha256, dir) {
+            progress.0.suspend(|| eprintln!("skep: cannot fetch {}: {error:#}", print::safe(sha256)));
+            failed += 1;
+        }
+    }
+    ensure!(failed == 0, "{failed} of {} files were not fetched", hashes.len());
+    Ok(())
+}
+
+fn fetch(client: &Client, sha256: &str, dir: &Path) -> anyhow::Result<()> {
+    ensure!(is_sha256(sha256), "that is no hash");
+    // Only its owner may read and write a temporary file, and nobody may run it.
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    io::copy(&mut client.bytes(Request::File { path: format!("{FILES}/{sha256}") })?, &mut file)?;
+    ensure!(sha256_of_file(file.path())? == sha256, "its content does not have that hash");
+    file.persist(dir.join(sha256))?;
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! The subcommands that read evidence, and the arguments that they share.
+
+pub mod export;
+pub mod files;
+pub mod replay;
+pub mod sessions;
+pub mod show;
+pub mod tail;
+pub mod verify;
+
+mod cluster;
+mod print;
+pub mod reader;
+mod source;
+
+use crate::event::{Protocol, Time};
+use crate::review::filter::{Filter, parse_time};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+struct Filters {
+    /// From this time on: an age (90m, 7d), a date or a time, in UTC unless it has an offset
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Time>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<Time>,
+    /// From this address or CIDR
+    #[arg(long, value_name = "ADDRESS")]
+    source: Option<String>,
+    /// Logged in as this user
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Over this protocol
+    #[arg(long)]
+    protocol: Option<Over>,
+    /// With this text, in any case, in a command or in what was piped into one
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    command: Option<String>,
+    /// With a captured file whose SHA-256 starts so
+    #[arg(long, value_name = "SHA256")]
+    hash: Option<String>,
+    /// That ran the script whose id starts so
+    #[arg(long, value_name = "ID")]
+    script: Option<String>,
+    /// With this text in an id, source, user, password, client, command, path, hash or indicator
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    search: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Over {
+    Ssh,
+    Mcp,
+}
+
+impl Filters {
+    fn with_id(self, id: Option<String>) -> Filter {
+        let Self { since, until, source, user, protocol, command, hash, script, search } = self;
+        let protocol = protocol.map(|over| match over {
+            Over::Ssh => Protocol::Ssh,
+            Over::Mcp => Protocol::Mcp,
+        });
+        Filter { since, until, id, source, user, protocol, command, hash, script, search }
+    }
+}
+
+#[derive(clap::Args)]
+struct Output {
+    /// How to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Printed,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Printed {
+    Text,
+    Json,
+}
+
+impl Output {
+    fn is_json(&self) -> bool {
+        self.output == Printed::Json
+    }
+}

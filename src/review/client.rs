@@ -1,0 +1,174 @@
+//! Asks a store, here or behind a port-forward. Its calls block.
+
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex};
+
+use axum::http::{self, StatusCode, header};
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use serde::de::DeserializeOwned;
+use tokio::io::DuplexStream;
+use tokio::runtime::Handle;
+
+use super::filter::Filter;
+use super::pipe::{Pipe, Sender};
+use super::request::{Listed, Page, Request, Total};
+use super::server::{ASK, PING};
+use super::store::Store;
+use super::{Error, Result};
+use crate::Locked;
+use crate::event::{Event, for_terminal};
+use crate::evidence::read::{Lines, Place};
+
+/// Opens a connection to a [`serve`](super::serve), or says why it cannot.
+pub type Dial = Box<dyn Fn() -> BoxFuture<'static, Result<DuplexStream, String>> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Client {
+    runtime: Handle,
+    target: Target,
+}
+
+#[derive(Clone)]
+enum Target {
+    Local(Arc<Store>),
+    Remote(Arc<Remote>),
+}
+
+impl Client {
+    pub fn local(store: Store) -> Self {
+        Self { runtime: Handle::current(), target: Target::Local(Arc::new(store)) }
+    }
+
+    pub fn remote(dial: Dial) -> Self {
+        Self { runtime: Handle::current(), target: Target::Remote(Arc::new(Remote { dial, idle: Mutex::default() })) }
+    }
+
+    /// Checks that the other end answers, and tells it that it is still needed.
+    pub async fn ping(&self) -> Result<()> {
+        match &self.target {
+            Target::Local(_) => Ok(()),
+            Target::Remote(remote) => remote.exchange(PING, Bytes::new(), &Pipe::new().0).await,
+        }
+    }
+
+    pub fn bytes(&self, request: Request) -> Result<Pipe> {
+        match self.target.clone() {
+            Target::Local(store) => Pipe::spawn(&self.runtime, move |out| store.answer(request, out)).begun(),
+            Target::Remote(remote) => {
+                let (body, (sender, pipe)) = (serde_json::to_vec(&request)?, Pipe::new());
+                self.runtime.spawn(async move {
+                    if let Err(error) = remote.exchange(ASK, body.into(), &sender).await {
+                        let _ = sender.send(Err(error)).await;
+                    }
+                });
+                pipe.begun()
+            }
+        }
+    }
+
+    pub fn value<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        let mut json = Vec::new();
+        self.bytes(request)?.read_to_end(&mut json)?;
+        Ok(serde_json::from_slice(&json)?)
+    }
+
+    pub fn each<T: DeserializeOwned>(&self, request: Request) -> Result<impl Iterator<Item = io::Result<T>> + use<T>> {
+        Ok(parsed(Lines::new(self.bytes(request)?)))
+    }
+
+    /// For answers that start with a [`Total`].
+    pub fn counted<T: DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Result<(usize, impl Iterator<Item = io::Result<T>> + use<T>)> {
+        let mut lines = Lines::new(self.bytes(request)?);
+        let Total { total } = serde_json::from_slice(lines.line()?.unwrap_or_default())?;
+        Ok((total, parsed(lines)))
+    }
+
+    pub fn locate(&self, prefix: &str) -> Result<Place> {
+        self.value(Request::Locate { prefix: prefix.into() })
+    }
+
+    pub fn sessions(&self, filter: Filter, page: Page) -> Result<(usize, impl Iterator<Item = io::Result<Listed>>)> {
+        self.counted(Request::Sessions { filter, page })
+    }
+
+    pub fn events(&self, filter: Filter, types: &[&str]) -> Result<impl Iterator<Item = io::Result<Event>> + use<>> {
+        self.each(Request::Events { filter, types: types.iter().map(|&name| name.into()).collect() })
+    }
+}
+
+fn parsed<T: DeserializeOwned>(mut lines: Lines<Pipe>) -> impl Iterator<Item = io::Result<T>> {
+    std::iter::from_fn(move || lines.parsed().transpose())
+}
+
+type Connection = SendRequest<Full<Bytes>>;
+
+struct Remote {
+    dial: Dial,
+    /// A port-forward costs a TLS connection to the API server, so finished ones are used again.
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl Remote {
+    async fn exchange(&self, path: &str, body: Bytes, sender: &Sender) -> Result<()> {
+        let (connection, response) = self.send(path, body).await?;
+        let (status, mut body) = (response.status(), response.into_body());
+        if status != StatusCode::OK {
+            let message = Limited::new(body, 4096).collect().await.map(|body| for_terminal(&body.to_bytes()));
+            let message = message.unwrap_or_else(|_| status.to_string());
+            return Err(match status {
+                StatusCode::NOT_FOUND => Error::NotFound(message),
+                StatusCode::BAD_REQUEST => Error::Invalid(message),
+                _ => Error::Remote(message),
+            });
+        }
+        while let Some(frame) = body.frame().await {
+            if let Ok(chunk) = frame.map_err(broken)?.into_data()
+                && sender.send(Ok(chunk)).await.is_err()
+            {
+                return Ok(());
+            }
+        }
+        self.idle.locked().push(connection);
+        Ok(())
+    }
+
+    async fn send(&self, path: &str, body: Bytes) -> Result<(Connection, http::Response<Incoming>)> {
+        loop {
+            let kept = self.idle.locked().pop();
+            let fresh = kept.is_none();
+            let mut connection = match kept {
+                Some(connection) => connection,
+                None => {
+                    let stream = (self.dial)().await.map_err(Error::Remote)?;
+                    let (connection, driver) = http1::handshake(TokioIo::new(stream)).await.map_err(broken)?;
+                    tokio::spawn(driver);
+                    connection
+                }
+            };
+            let request = http::Request::post(path).header(header::HOST, "localhost").body(Full::new(body.clone()));
+            let request = request.map_err(io::Error::other)?;
+            let response = async {
+                connection.ready().await?;
+                connection.send_request(request).await
+            }
+            .await;
+            match response {
+                Ok(response) => return Ok((connection, response)),
+                Err(error) if fresh => return Err(broken(error)),
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+fn broken(error: hyper::Error) -> Error {
+    Error::Remote(format!("the port-forward to the evidence broke: {error}"))
+}

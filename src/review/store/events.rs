@@ -1,0 +1,129 @@
+//! Merges the journal and the sessions' timelines into one stream, in order of time.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{BufReader, Write};
+
+use serde::Deserialize;
+
+use super::index::Index;
+use super::list::select;
+use crate::event::Time;
+use crate::evidence::format::EVENTS;
+use crate::evidence::read::{Lines, Volume};
+use crate::review::Result;
+use crate::review::filter::Filter;
+
+/// The listener needs its descriptors for visitors. Past this many, order gives way.
+const OPEN_AT_ONCE: usize = 256;
+
+/// What places an event. Lines are passed on as they are, so that the fields of a later release survive.
+#[derive(Deserialize)]
+pub(super) struct Head {
+    pub time: Time,
+    pub event_type: String,
+    pub connection: String,
+    pub seq: u64,
+    pub session: Option<String>,
+}
+
+/// Tells the second copy of an event from the first, as long as they come near each other.
+#[derive(Default)]
+pub struct Seen {
+    hasher: RandomState,
+    recent: HashSet<u64>,
+    older: HashSet<u64>,
+}
+
+impl Seen {
+    pub fn is_new(&mut self, time: Time, connection: &str, seq: u64, event_type: &str) -> bool {
+        // The store's own events all have one connection, and each listener counts them afresh.
+        let own = connection.bytes().all(|digit| digit == b'0').then_some(time);
+        let hash = self.hasher.hash_one((own, connection, seq, event_type));
+        if self.recent.len() >= 50_000 {
+            self.older = std::mem::take(&mut self.recent);
+        }
+        !self.older.contains(&hash) && self.recent.insert(hash)
+    }
+}
+
+struct Source {
+    lines: Lines<BufReader<File>>,
+    head: Head,
+    line: Vec<u8>,
+}
+
+/// The open files, by the time of their next event. The journal wins a tie, since its copy has the seal.
+struct Merge<'a> {
+    types: &'a [String],
+    open: BTreeMap<(i64, bool, usize), Source>,
+}
+
+impl Merge<'_> {
+    fn advance(&mut self, mut lines: Lines<BufReader<File>>, is_session: bool, number: usize) -> Result<()> {
+        while let Some(line) = lines.line()? {
+            if let Some(head) = wanted(line, self.types) {
+                let (line, key) = (line.to_vec(), (head.time.0.as_microsecond(), is_session, number));
+                self.open.insert(key, Source { lines, head, line });
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn wanted(line: &[u8], types: &[String]) -> Option<Head> {
+    let any = |test: &dyn Fn(&String) -> bool| types.is_empty() || types.iter().any(test);
+    any(&|name| memchr::memmem::find(line, name.as_bytes()).is_some()).then_some(())?;
+    serde_json::from_slice::<Head>(line).ok().filter(|head| any(&|name| *name == head.event_type))
+}
+
+/// For a period, every event in it. For any other filter, the whole timelines of the sessions that meet it.
+pub fn write(volume: &Volume, index: &Index, filter: &Filter, types: &[String], out: &mut dyn Write) -> Result<()> {
+    let period = !filter.picks_sessions();
+    // A session that began before the period may have events in it.
+    let sessions = if period { &Filter { since: None, ..filter.clone() } } else { filter };
+    let mut keys = select(volume, index, sessions)?;
+    keys.sort_unstable_by_key(|key| key.first);
+    let mut keys = keys.iter().map(|key| (key.first, true, key.place().file(EVENTS))).peekable();
+
+    let mut journals = if period { volume.journals()? } else { Vec::new() };
+    journals.retain(|(date, _)| filter.since.is_none_or(|since| *date >= since.date()));
+    let midnight = |date: &str| format!("{date}T00:00Z").parse().map_or(0, jiff::Timestamp::as_microsecond);
+    let mut journals = journals.into_iter().map(|(date, path)| (midnight(&date), false, path)).peekable();
+
+    let (mut merge, mut seen, mut opened) = (Merge { types, open: BTreeMap::new() }, Seen::default(), 0);
+    loop {
+        let next = merge.open.first_key_value().map_or(i64::MAX, |((time, ..), _)| *time);
+        let session_due = keys.peek().map_or(i64::MAX, |(start, ..)| *start);
+        if merge.open.len() < OPEN_AT_ONCE
+            && let Some((_, is_session, path)) = (journals.next_if(|(start, ..)| *start <= next.min(session_due)))
+                .or_else(|| keys.next_if(|(start, ..)| *start <= next))
+        {
+            opened += 1;
+            volume.lines(&path, 0)?.map_or(Ok(()), |lines| merge.advance(lines, is_session, opened))?;
+            continue;
+        }
+        let Some(((_, is_session, number), Source { lines, head, line })) = merge.open.pop_first() else {
+            return Ok(());
+        };
+        if (!period || filter.covers(head.time)) && seen.is_new(head.time, &head.connection, head.seq, &head.event_type)
+        {
+            out.write_all(&line)?;
+        }
+        merge.advance(lines, is_session, number)?;
+    }
+}
+
+pub fn write_journal(volume: &Volume, types: &[String], out: &mut dyn Write) -> Result<()> {
+    for (_, path) in volume.journals()? {
+        let Some(mut lines) = volume.lines(&path, 0)? else { continue };
+        while let Some(line) = lines.line()? {
+            if wanted(line, types).is_some() {
+                out.write_all(line)?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! Checks the seals against the files, against the journal, and against a copy of the listener's log.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::BufRead;
+
+use serde::Serialize;
+
+use super::Result;
+use super::client::Client;
+use super::filter::hex_prefix;
+use super::request::{Fault, Problem, Request, Verdict};
+use crate::event::{Body, Event};
+use crate::evidence::format::{SEAL, SESSIONS};
+use crate::evidence::read::{Lines, Place};
+
+/// The seal that each session was given, as `session.closed` told it.
+#[derive(Default)]
+pub struct Seals(BTreeMap<String, Told>);
+
+struct Told {
+    seal: String,
+    /// The day on which the session began.
+    date: String,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    /// Sealed, and as sealed.
+    pub intact: usize,
+    /// Not sealed yet.
+    pub open: usize,
+    /// How many seals the log had too.
+    pub in_log: usize,
+    pub damaged: Vec<Verdict>,
+}
+
+impl Seals {
+    /// From lines of a listener's standard output, which may have anything before their JSON.
+    pub fn from_log(log: impl BufRead) -> Result<Self> {
+        let (mut lines, mut seals) = (Lines::new(log.chain(&b"\n"[..])), Self::default());
+        while let Some(line) = lines.line()? {
+            let json = memchr::memchr(b'{', line).and_then(|start| line.get(start..)).unwrap_or_default();
+            serde_json::from_slice(json).into_iter().for_each(|event| seals.note(event));
+        }
+        Ok(seals)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn note(&mut self, event: Event) {
+        if let (Body::SessionClosed { seal: Some(seal), duration_ms, .. }, Some(session)) = (event.body, event.session)
+        {
+            let began = event.time.0.checked_sub(std::time::Duration::from_millis(duration_ms));
+            self.0.insert(session, Told { seal, date: began.map_or(event.time, crate::event::Time).date() });
+        }
+    }
+}
+
+/// `progress` gets the sessions done, and their total.
+pub fn verify(client: &Client, id: Option<&str>, log: Seals, progress: &dyn Fn(usize, usize)) -> Result<Report> {
+    let mut journal = Seals::default();
+    for event in client.each(Request::Journal { types: vec!["session.closed".into()] })? {
+        journal.note(event?);
+    }
+    let mut told = [journal.0, log.0];
+    let mut place = None;
+    if let Some(id) = id {
+        let prefix = hex_prefix("a session's id", id)?;
+        told.iter_mut().for_each(|seals| seals.retain(|session, _| session.starts_with(&prefix)));
+        place = Some(client.locate(id)?);
+    }
+
+    let mut report = Report::default();
+    let (total, verdicts) = client.counted::<Verdict>(Request::Verify { place })?;
+    for (done, verdict) in verdicts.enumerate() {
+        let mut verdict = verdict?;
+        let [journal, log] = told.each_mut().map(|seals| seals.remove(&verdict.session));
+        report.in_log += usize::from(log.is_some());
+        if let Some(told) = journal.into_iter().chain(log).find(|told| Some(&told.seal) != verdict.seal.as_ref()) {
+            let path = Place { date: told.date, session: verdict.session.clone() }.file(SEAL);
+            verdict.problems.retain(|problem| !problem.path.ends_with(SEAL));
+            let problem = if verdict.seal.is_some() { Fault::Altered } else { Fault::Missing };
+            verdict.problems.push(Problem { path, problem });
+        }
+        match (verdict.problems.is_empty(), &verdict.seal) {
+            (true, Some(_)) => report.intact += 1,
+            (true, None) => report.open += 1,
+            (false, _) => report.damaged.push(verdict),
+        }
+        progress(done + 1, total);
+    }
+
+    // Asked last, since retention goes on meanwhile. A log may be older than the whole store, so only the journal counts.
+    let [unseen, _] = told;
+    let removed = if unseen.is_empty() { HashSet::new() } else { removed(client)? };
+    for (session, Told { date, .. }) in unseen {
+        if !removed.contains(&session) && !removed.contains(&date) {
+            let path = Place { date, session: session.clone() }.dir();
+            report.damaged.push(Verdict {
+                session,
+                seal: None,
+                problems: vec![Problem { path, problem: Fault::Missing }],
+            });
+        }
+    }
+    Ok(report)
+}
+
+/// The sessions and dates that retention has removed.
+fn removed(client: &Client) -> Result<HashSet<String>> {
+    let mut removed = HashSet::new();
+    for event in client.each::<Event>(Request::Journal { types: vec!["evidence.removed".into()] })? {
+        if let Body::EvidenceRemoved { path, .. } = event?.body
+            && path.starts_with(SESSIONS)
+        {
+            removed.extend(path.trim_end_matches('/').rsplit('/').next().map(String::from));
+        }
+    }
+    Ok(removed)
+}
