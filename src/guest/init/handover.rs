@@ -14,8 +14,8 @@ use crate::wire::{Raw, layout};
 
 /// Where the kernel counts this container's out-of-memory kills, in cgroup v2 and v1.
 const OOM_COUNTERS: [&str; 2] = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
-/// Mounts at or under these hold no content of a visitor's.
-const KERNEL_TREES: [&str; 4] = ["/proc", "/sys", "/dev/pts", "/dev/mqueue"];
+/// Filesystems that hold no content of a visitor's.
+const KERNEL_FILESYSTEMS: [&[u8]; 6] = [b"proc", b"sysfs", b"cgroup", b"cgroup2", b"devpts", b"mqueue"];
 
 /// Returns the sockets for requests and for events.
 pub fn meet_witness() -> io::Result<(Link, Link)> {
@@ -54,7 +54,9 @@ fn survey(mountinfo: &[u8]) -> Handover {
         let kind = fields.skip_while(|&field| field != b"-").nth(1);
         // A later mount at the same place hides the earlier one.
         handover.mounts.retain(|mount| mount.path != path);
-        if options.starts_with(b"rw") && !KERNEL_TREES.iter().any(|tree| as_path(&path).starts_with(tree)) {
+        // What is mounted within /proc only masks it.
+        let is_kernels = kind.is_some_and(|kind| KERNEL_FILESYSTEMS.contains(&kind)) || path.starts_with(b"/proc/");
+        if options.starts_with(b"rw") && !is_kernels {
             handover.mounts.push(Mount { path: path.clone(), in_memory: kind == Some(b"tmpfs") });
         }
         handover.boundaries.push(path);

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use rustix::event::{PollFd, PollFlags};
+use rustix::process::Resource;
 
 use super::caller::Identity;
 use super::calls::{self, Verdict};
@@ -60,6 +61,14 @@ fn install() -> io::Result<OwnedFd> {
     sys::install_filter(&mut filter::program())
 }
 
+/// Root in the box can lower init's limits. Without descriptors it would see nothing, so the box must end instead.
+fn ensure_sight() -> io::Result<()> {
+    match rustix::process::getrlimit(Resource::Nofile).current {
+        Some(limit @ ..64) => Err(io::Error::other(format!("init's limit on open files was lowered to {limit}"))),
+        _ => Ok(()),
+    }
+}
+
 struct Notifier {
     link: Link,
     events: Events,
@@ -74,6 +83,7 @@ impl Notifier {
             let Some(call) = self.queue.pop_front().or_else(|| sys::receive_notification(listener).ok()) else {
                 continue;
             };
+            ensure_sight()?;
             let mut refusal = None;
             match if call.pid == 1 { Verdict::Pass } else { calls::judge(&call) } {
                 Verdict::Pass => {}
@@ -135,6 +145,7 @@ impl Notifier {
         let own = hasher.hash_one(procs::command_line(1));
         let mut seen = HashMap::new();
         loop {
+            ensure_sight()?;
             let now: HashMap<_, _> =
                 procs::visitors().map(|pid| (pid, hasher.hash_one(procs::command_line(pid)))).collect();
             for (&pid, line) in &now {

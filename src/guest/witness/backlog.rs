@@ -12,6 +12,9 @@ use crate::Locked;
 use crate::wire::{Content, Gap, Observation, Raw, layout};
 
 const MEMORY_LIMIT: u64 = 8 * 1024 * 1024;
+/// Observations wait for the next output or tick until they weigh this much: each write to the stream wakes the
+/// runtime, the kubelet and the API server.
+const BATCH: u64 = 64 * 1024;
 /// The most hashes remembered of the listener's own captures.
 const MAX_HELD: usize = 100_000;
 
@@ -68,7 +71,7 @@ impl Item {
 pub struct Backlog {
     state: Mutex<State>,
     room: Condvar,
-    /// Rung when there is something new for the stream.
+    /// Rung when there is something that should not wait.
     pub bell: Bell,
 }
 
@@ -78,6 +81,7 @@ struct State {
     last_seq: u64,
     memory: u64,
     disk: u64,
+    unannounced: u64,
     is_closed: bool,
     held: HashSet<Sha256>,
     gaps: HashSet<&'static str>,
@@ -101,8 +105,11 @@ impl Backlog {
         let (memory, disk) = item.weight();
         (state.memory, state.disk) = (state.memory + memory, state.disk + disk);
         state.items.push_back(Arc::new(item));
-        drop(state);
-        self.bell.ring();
+        state.unannounced += memory + disk;
+        if state.unannounced >= BATCH || state.is_closed {
+            state.unannounced = 0;
+            self.bell.ring();
+        }
     }
 
     /// Adds, and then waits until there is room for more.

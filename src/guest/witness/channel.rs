@@ -34,6 +34,8 @@ pub struct Pipes {
     cut_at: Option<usize>,
     /// Answers that follow the output so far, each with the total at which it goes regardless.
     answers: VecDeque<(usize, Report)>,
+    /// The end of the channel is not reported before the outcome of a kill.
+    pub is_being_killed: bool,
     has_exited: bool,
     unreported_exit: Option<Exit>,
     output_ended: bool,
@@ -68,6 +70,7 @@ impl Pipes {
             read: 0,
             cut_at: None,
             answers: VecDeque::new(),
+            is_being_killed: false,
             has_exited: false,
             unreported_exit: None,
             output_ended: false,
@@ -111,12 +114,17 @@ impl Pipes {
             (self.has_exited, self.unreported_exit, self.input) = (true, Some(exit), None);
         }
         if self.terminal.is_some() {
-            self.killed();
+            self.cut_output();
         }
     }
 
-    /// Output ends with what is there, even if a job that detached still holds the pipes.
     pub fn killed(&mut self) {
+        self.is_being_killed = false;
+        self.cut_output();
+    }
+
+    /// Output ends with what is there, even if a job that detached still holds the pipes.
+    fn cut_output(&mut self) {
         self.cut_at.get_or_insert(self.read + BUFFERED);
     }
 
@@ -142,6 +150,9 @@ impl Pipes {
         let is_drained = self.read_output(stream);
         while let Some((_, answer)) = self.answers.pop_front_if(|(due, _)| is_drained || *due <= self.read) {
             stream.send(&answer);
+        }
+        if self.is_being_killed {
+            return true;
         }
         if self.cut_at.is_some_and(|limit| is_drained || limit <= self.read) {
             self.hang_up();

@@ -121,6 +121,7 @@ pub fn run() -> io::Result<()> {
         let [attached, terminated, observed] = [0, 1, 2].map(|index| fds.get(index).is_some_and(is_ready));
         if observed {
             shared.backlog.bell.silence();
+            server.hurry_evidence();
         }
         if attached && let Ok(stream) = attaching.accept().and_then(|(socket, _)| Stream::accept(socket)) {
             server.attach(stream);

@@ -92,6 +92,15 @@ impl Server {
         self.stream = Some(stream);
     }
 
+    /// Queues what has been observed, ahead of whatever is reported next.
+    pub fn hurry_evidence(&mut self) {
+        if let Some(stream) = &mut self.stream {
+            stream.hurry_evidence();
+            // The same error ends the stream when this turn flushes.
+            let _ = stream.queue_evidence(&self.shared.backlog);
+        }
+    }
+
     fn detach(&mut self) {
         (self.stream, self.owes_ready) = (None, false);
         self.channels.clear();
@@ -133,13 +142,16 @@ impl Server {
             stream.send(&Report::Ready(host.clone()));
         }
         self.probes.retain_mut(|probe| probe.advance().inspect(|report| stream.send(report)).is_none());
-        stream.flush()?;
+        if !stream.has_room() {
+            stream.flush()?;
+        }
         self.channels.retain(|_, pipes| pipes.advance(stream, is_tick));
         stream.send_evidence(&self.shared.backlog)
     }
 
     fn tick(&mut self) {
         self.next_tick = Instant::now() + TICK;
+        self.hurry_evidence();
         if self.stream.is_some() {
             self.attended_at = Instant::now();
         }
@@ -163,10 +175,7 @@ impl Server {
         self.ask(&Request::Halt, &[]);
         if let Some(ending) = self.limits.out_of_memory().or(ending) {
             self.shared.backlog.push(Observation::Ended(ending), None);
-            // The reason must get there before the exits that it causes.
-            if let Some(stream) = &mut self.stream {
-                let _ = stream.send_evidence(&self.shared.backlog);
-            }
+            self.hurry_evidence();
         }
     }
 
@@ -179,6 +188,9 @@ impl Server {
             self.fail("the box has died");
         }
         for channel in self.channels.keys().copied().collect::<Vec<_>>() {
+            if self.channels.get(&channel).is_some_and(|pipes| pipes.is_being_killed) {
+                self.take_reply(Reply::Killed { channel, gone: true });
+            }
             self.take_reply(match self.leader(channel) {
                 Some(_) => {
                     let exit = Exit::Signal { number: 9, name: "KILL".into(), core_dumped: false };
@@ -211,7 +223,9 @@ impl Server {
     }
 
     fn with(&mut self, channel: Channel, act: impl FnOnce(&mut Pipes)) {
-        self.channels.get_mut(&channel).map(act);
+        if let Some(pipes) = self.channels.get_mut(&channel) {
+            act(pipes);
+        }
     }
 
     fn hear_init(&mut self) -> io::Result<()> {
@@ -245,6 +259,7 @@ impl Server {
                 if let Some(ending) = self.limits.out_of_memory() {
                     self.halt(Some(ending));
                 }
+                self.hurry_evidence();
                 self.with(channel, |pipes| pipes.exited(exit));
             }
             Reply::Killed { channel, gone } => {
@@ -305,6 +320,7 @@ impl Server {
             Order::Signal { channel, name } => drop(self.ask(&Request::Signal { channel, name }, &[])),
             Order::Kill { channel } => {
                 let leader = self.leader(channel);
+                self.with(channel, |pipes| pipes.is_being_killed = true);
                 if !self.channels.contains_key(&channel) || !self.ask(&Request::Kill { channel, leader }, &[]) {
                     self.take_reply(Reply::Killed { channel, gone: true });
                 }

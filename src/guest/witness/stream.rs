@@ -32,6 +32,8 @@ pub struct Stream {
 
 /// How far this stream has got in the backlog.
 struct Evidence {
+    /// Sending goes on until the backlog's end, and then rests.
+    is_due: bool,
     credit: u32,
     last_seq: u64,
     /// The item whose content is on its way, and how much of that has gone.
@@ -98,7 +100,11 @@ impl Stream {
     }
 
     pub fn start_evidence(&mut self) {
-        self.evidence = Some(Evidence { credit: WINDOW, last_seq: 0, current: None });
+        self.evidence = Some(Evidence { is_due: true, credit: WINDOW, last_seq: 0, current: None });
+    }
+
+    pub fn hurry_evidence(&mut self) {
+        self.evidence.iter_mut().for_each(|evidence| evidence.is_due = true);
     }
 
     pub fn credit_evidence(&mut self, bytes: u32) {
@@ -108,24 +114,31 @@ impl Stream {
     /// Flushes, and adds from the backlog only while the stream keeps up, so that a visitor's output goes first.
     pub fn send_evidence(&mut self, backlog: &Backlog) -> io::Result<()> {
         loop {
-            while self.unsent.len() < CHUNK {
-                match self.evidence.as_mut().map(|evidence| evidence.next(backlog)).transpose()?.flatten() {
-                    Some(report) => self.send(&report),
-                    None => return self.flush(),
-                }
-            }
+            let has_more = self.queue_evidence(backlog)?;
             self.flush()?;
-            if !self.unsent.is_empty() {
+            if !has_more || !self.unsent.is_empty() {
                 return Ok(());
             }
         }
+    }
+
+    /// Returns whether it stopped for lack of room.
+    pub fn queue_evidence(&mut self, backlog: &Backlog) -> io::Result<bool> {
+        while self.unsent.len() < CHUNK {
+            match self.evidence.as_mut().map(|evidence| evidence.next(backlog)).transpose()?.flatten() {
+                Some(report) => self.send(&report),
+                None => return Ok(false),
+            }
+        }
+        Ok(true)
     }
 }
 
 impl Evidence {
     fn next(&mut self, backlog: &Backlog) -> io::Result<Option<Report>> {
-        if self.current.is_none() {
+        if self.is_due && self.current.is_none() {
             self.current = backlog.after(self.last_seq).map(|item| (item, 0));
+            self.is_due = self.current.is_some();
         }
         let Some((item, sent)) = &mut self.current else { return Ok(None) };
         if let Some(body) = item.body.as_ref().filter(|body| *sent < body.len()) {
