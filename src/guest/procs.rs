@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::net::{IpAddr, SocketAddr};
 
 use super::raw;
 use crate::wire::{Process, Raw};
@@ -83,9 +84,34 @@ pub fn describe(pid: u32) -> Option<Process> {
     Some(Process { executable, argv, truncated, ..identify(pid)? })
 }
 
+/// The pod's TCP connections that have had no answer yet, as each socket's inode and its target.
+pub fn unanswered_connections() -> Vec<(u64, SocketAddr)> {
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| fs::read_to_string(path).unwrap_or_default());
+    tables.iter().flat_map(|table| table.lines()).filter_map(parse_unanswered).collect()
+}
+
+fn parse_unanswered(line: &str) -> Option<(u64, SocketAddr)> {
+    const SYN_SENT: &str = "02";
+    let mut fields = line.split_whitespace();
+    let (address, port) = fields.nth(2)?.split_once(':').filter(|_| fields.next() == Some(SYN_SENT))?;
+    // The address is printed as 32-bit words in the machine's byte order.
+    let words = address.as_bytes().chunks(8).map(|word| u32::from_str_radix(str::from_utf8(word).ok()?, 16).ok());
+    let bytes: Vec<_> = words.flatten().flat_map(u32::to_ne_bytes).collect();
+    let ip = <[u8; 4]>::try_from(&*bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(&*bytes).map(IpAddr::from)).ok()?;
+    Some((fields.nth(5)?.parse().ok()?, SocketAddr::new(ip.to_canonical(), u16::from_str_radix(port, 16).ok()?)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_connections_that_still_wait_are_listed() {
+        let line = |target, state| parse_unanswered(&format!("0: 0:0 {target}:0050 {state} 0:0 0:0 0 0 0 77 1"));
+        assert_eq!(line("010200C0", "02"), Some((77, "192.0.2.1:80".parse().unwrap())));
+        assert_eq!(line("B80D0120000000000000000001000000", "02"), Some((77, "[2001:db8::1]:80".parse().unwrap())));
+        assert_eq!(line("010200C0", "01"), None);
+    }
 
     #[test]
     fn a_programs_name_cannot_forge_its_state() {

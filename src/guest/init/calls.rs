@@ -24,7 +24,9 @@ pub enum Verdict {
     /// Fails with this error once the witness has answered.
     Refuse(Call, i32),
     /// An exec whose arguments can be read only after it.
-    LookAfterwards,
+    FollowExec,
+    /// A connect whose target can be read only after it.
+    FollowConnect,
 }
 
 pub fn judge(notification: &libc::seccomp_notif) -> Verdict {
@@ -32,10 +34,9 @@ pub fn judge(notification: &libc::seccomp_notif) -> Verdict {
     let verdict = match Caller::open(notification.pid, architecture.word) {
         Some(caller) => interpret(&caller, call, notification.data.args),
         None => Some(match call {
-            Syscall::Execve | Syscall::Execveat => Verdict::LookAfterwards,
-            Syscall::Connect | Syscall::Sendto | Syscall::Sendmsg | Syscall::Sendmmsg | Syscall::Socketcall => {
-                Verdict::Pass
-            }
+            Syscall::Execve | Syscall::Execveat => Verdict::FollowExec,
+            Syscall::Connect | Syscall::Socketcall => Verdict::FollowConnect,
+            Syscall::Sendto | Syscall::Sendmsg | Syscall::Sendmmsg => Verdict::Pass,
             _ => hold(Call::Remove { paths: vec![None] }),
         }),
     };
@@ -114,7 +115,7 @@ fn reach(caller: &Caller, socket: i32, address: u64) -> Option<Verdict> {
     Some(Verdict::Refuse(Call::Attempt { kind, target: target.to_string() }, error))
 }
 
-fn is_local(ip: IpAddr) -> bool {
+pub fn is_local(ip: IpAddr) -> bool {
     // Binding works for the pod's own addresses, and for those of many receivers.
     let for_many = ip.is_multicast() || matches!(ip, IpAddr::V4(ip) if ip.octets().ends_with(&[255]));
     ip.is_loopback() || ip.is_unspecified() || (!for_many && UdpSocket::bind((ip, 0)).is_ok())

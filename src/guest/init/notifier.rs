@@ -1,6 +1,6 @@
 //! init's second thread: takes each held system call to the witness, or polls where calls cannot be held.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -17,13 +17,17 @@ use super::filter;
 use crate::Locked;
 use crate::guest::link::{self, Call, Event, Link};
 use crate::guest::{is_ready, procs, spawn_vital, sys, wait};
+use crate::wire::Attempt;
 
 /// An image that sets this variable to `off` gets no filter, for runtimes on which it misbehaves.
 pub const SWITCH: &str = "SKEP_SECCOMP";
 /// How often processes are listed when there is no filter.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const ROUNDS_PER_SOCKET_POLL: u32 = 10;
 /// How long the arguments of an exec that could not be read beforehand are waited for.
 const EXEC_PATIENCE: Duration = Duration::from_millis(50);
+/// How long a connect that could not be read beforehand gets to show among the sockets.
+const CONNECT_PATIENCE: Duration = Duration::from_millis(2);
 
 /// The sending side of the event socket, which both threads use.
 #[derive(Clone)]
@@ -39,7 +43,7 @@ impl Events {
 pub fn start(link: Link) -> io::Result<Events> {
     let events = Events(Arc::new(Mutex::new(link.socket().try_clone()?)));
     let (give, take) = mpsc::channel();
-    let notifier = Notifier { link, events: events.clone(), queue: VecDeque::new() };
+    let notifier = Notifier { link, events: events.clone(), queue: VecDeque::new(), connections: HashSet::new() };
     spawn_vital(move || match take.recv().map_err(io::Error::other)? {
         Ok(listener) => notifier.serve(listener),
         Err(cause) => notifier.poll(cause),
@@ -74,6 +78,8 @@ struct Notifier {
     events: Events,
     /// At most one call for each thread in the box.
     queue: VecDeque<libc::seccomp_notif>,
+    /// The unanswered connections that have been reported, by inode.
+    connections: HashSet<u64>,
 }
 
 impl Notifier {
@@ -92,7 +98,13 @@ impl Notifier {
                     self.tell(held, None, Some(listener))?;
                     refusal = Some(error);
                 }
-                Verdict::LookAfterwards => {
+                Verdict::FollowConnect => {
+                    sys::answer_notification(listener, call.id, None);
+                    thread::sleep(CONNECT_PATIENCE);
+                    self.report_connections(Some(listener))?;
+                    continue;
+                }
+                Verdict::FollowExec => {
                     self.follow_exec(listener, &call)?;
                     continue;
                 }
@@ -139,11 +151,22 @@ impl Notifier {
         process.map_or(Ok(()), |process| self.tell(Call::Exec { process, nameless: None }, None, listener))
     }
 
+    fn report_connections(&mut self, listener: Option<BorrowedFd>) -> io::Result<()> {
+        let reported = std::mem::take(&mut self.connections);
+        for (inode, target) in procs::unanswered_connections() {
+            self.connections.insert(inode);
+            if !reported.contains(&inode) && !calls::is_local(target.ip()) {
+                self.tell(Call::Attempt { kind: Attempt::Tcp, target: target.to_string() }, None, listener)?;
+            }
+        }
+        Ok(())
+    }
+
     fn poll(mut self, cause: io::Error) -> io::Result<()> {
         self.events.send(&Event::NoSeccomp(cause.to_string()), &[])?;
         let hasher = RandomState::new();
         let own = hasher.hash_one(procs::command_line(1));
-        let mut seen = HashMap::new();
+        let (mut seen, mut round) = (HashMap::new(), 0u32);
         loop {
             ensure_sight()?;
             let now: HashMap<_, _> =
@@ -154,6 +177,11 @@ impl Notifier {
                 }
             }
             seen = now;
+            // Reading the table of sockets goes through all of the node's, which takes milliseconds.
+            if round % ROUNDS_PER_SOCKET_POLL == 0 && !seen.is_empty() {
+                self.report_connections(None)?;
+            }
+            round = round.wrapping_add(1);
             thread::sleep(POLL_INTERVAL);
         }
     }
