@@ -10,6 +10,7 @@ pub mod wire;
 pub mod evidence;
 
 // Lifecycle, limits and recording, the same for every protocol.
+pub mod session;
 
 // Everything that faces a cluster, a visitor or an owner.
 #[cfg(target_os = "linux")]

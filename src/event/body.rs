@@ -99,6 +99,8 @@ event_types! {
     "command.finished" => CommandFinished(Finished),
     /// One version of a file is in `files/<sha256>`.
     "file.captured" => FileCaptured(Capture),
+    /// What the image held at `path`, before the visitor changed it, is in `files/<sha256>`.
+    "file.original" => FileOriginal { path: Text, sha256: String, size: u64 },
     /// A directory, link or special file was made.
     "file.created" => FileCreated(Node),
     /// A mode or owner changed.

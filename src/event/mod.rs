@@ -127,6 +127,7 @@ impl Exact {
             }
             Body::CommandFinished(finished) => exact.command_base64 = finished.command.exact(),
             Body::FileCaptured(Capture { path, .. })
+            | Body::FileOriginal { path, .. }
             | Body::FileDeleted { path }
             | Body::FileDownloaded { path, .. }
             | Body::BaitRead { path } => exact.path_base64 = path.exact(),

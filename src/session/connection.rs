@@ -1,0 +1,173 @@
+//! One visitor's connection: its place within the limits, and its events until and after it has a session.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::admission::Place;
+use super::hub::random_id;
+use super::record::Need;
+use super::{Hub, Session};
+use crate::Locked;
+use crate::event::{Body, Event, Origin, Protocol, Reason};
+use crate::evidence::appender::json_line;
+
+/// The most of a connection's events that wait in memory for a session's timeline. The journal has them all.
+const BACKLOG_LIMIT: usize = 16 * 1024;
+
+/// Stamps events as one connection's. A session goes on using it after the connection has gone.
+pub(super) struct Voice {
+    pub origin: Origin,
+    seq: AtomicU64,
+}
+
+impl Voice {
+    pub fn new(origin: Origin, last_seq: u64) -> Arc<Self> {
+        Arc::new(Self { origin, seq: last_seq.into() })
+    }
+
+    pub fn event(&self, session: Option<&str>, body: Body) -> Event {
+        Event::new(self.origin.clone(), self.seq.fetch_add(1, Ordering::Relaxed) + 1, session.map(Into::into), body)
+    }
+}
+
+pub struct Connection {
+    pub(super) hub: Arc<Hub>,
+    pub(super) voice: Arc<Voice>,
+    opened: Instant,
+    ignored: bool,
+    pushed_out: CancellationToken,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    place: Option<Place>,
+    session: Option<Arc<Session>>,
+    /// JSON lines.
+    backlog: Vec<u8>,
+    closed: bool,
+}
+
+impl Connection {
+    /// Records the connection. One that is over a limit is recorded as closed too, and not returned.
+    pub(super) fn open(
+        hub: Arc<Hub>,
+        protocol: Protocol,
+        source: SocketAddr,
+        destination: SocketAddr,
+        proxy: Option<IpAddr>,
+    ) -> Option<Arc<Self>> {
+        let origin = Origin {
+            namespace: hub.config.namespace.clone(),
+            honeypot: hub.config.name.clone(),
+            protocol,
+            connection: random_id(6),
+            src_ip: source.ip().to_canonical(),
+            src_port: source.port(),
+            dst_ip: destination.ip().to_canonical(),
+            dst_port: destination.port(),
+        };
+        let ignored = hub.config.spec.ignore_sources.contains(origin.src_ip);
+        if ignored {
+            hub.metrics.connections_ignored.with_label_values(&["ignored_source"]).inc();
+        }
+        hub.metrics.connections_open.inc();
+        let pushed_out = CancellationToken::new();
+        let place = hub.admission.admit(origin.src_ip, pushed_out.clone());
+        let state = Mutex::new(State { place: place.ok(), ..State::default() });
+        let connection = Self { hub, voice: Voice::new(origin, 0), opened: Instant::now(), ignored, pushed_out, state };
+        connection.emit(Body::ConnectionOpened { proxy: proxy.map(|proxy| proxy.to_canonical().to_string()) });
+        place.inspect_err(|reason| connection.close(*reason, None)).ok()?;
+        Some(Arc::new(connection))
+    }
+
+    pub fn hub(&self) -> &Arc<Hub> {
+        &self.hub
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.voice.origin
+    }
+
+    pub fn opened(&self) -> Instant {
+        self.opened
+    }
+
+    /// It comes from `ignoreSources`. Nothing of it is recorded, so it never gets a session.
+    pub fn is_ignored(&self) -> bool {
+        self.ignored
+    }
+
+    /// Records an event: in the session's timeline too, at once or when the connection gets one.
+    pub fn emit(&self, body: Body) {
+        if self.ignored {
+            return;
+        }
+        if let Body::ClientIdentified(client) = &body {
+            self.hub.sources.note(self.origin().src_ip, &client.version);
+        }
+        let mut state = self.state.locked();
+        if let Some(session) = &state.session {
+            let need = if matches!(body, Body::ConnectionClosed { .. }) { Need::Closing } else { Need::Live };
+            // A failure has ended the session, which ends this connection.
+            let _ = session.record(&self.voice, need, body);
+            return;
+        }
+        let event = self.voice.event(None, body);
+        self.hub.publish(&event);
+        let decisive = matches!(event.body, Body::LoginAccepted(_));
+        if let Some(line) =
+            json_line(&event).ok().filter(|line| decisive || state.backlog.len() + line.len() <= BACKLOG_LIMIT)
+        {
+            state.backlog.reserve_exact(line.len());
+            state.backlog.extend(line);
+        }
+    }
+
+    /// Makes this one of the session's connections, and copies its events so far into the timeline.
+    pub(super) fn attach(&self, session: &Arc<Session>) {
+        let mut state = self.state.locked();
+        if let Some(place) = state.place {
+            self.hub.admission.protect(place);
+        }
+        if let Some(former) = state.session.replace(session.clone()) {
+            former.leave(Reason::ClientClosed);
+        }
+        session.adopt(&std::mem::take(&mut state.backlog));
+    }
+
+    /// Returns when the connection must end whatever its session does.
+    pub async fn dismissed(&self) -> Reason {
+        tokio::select! {
+            () = self.pushed_out.cancelled() => Reason::MaxConnections,
+            () = self.hub.stopping.cancelled() => Reason::Shutdown,
+        }
+    }
+
+    /// Records the end. Only the first call counts.
+    pub fn close(&self, reason: Reason, detail: Option<String>) {
+        if std::mem::replace(&mut self.state.locked().closed, true) {
+            return;
+        }
+        self.emit(Body::ConnectionClosed { reason, duration_ms: self.opened.elapsed().as_millis() as u64, detail });
+        self.hub.metrics.connections_open.dec();
+        let mut state = self.state.locked();
+        if let Some(place) = state.place.take() {
+            self.hub.admission.release(place);
+        }
+        // It keeps the session, for what its channels still have to record.
+        if let Some(session) = &state.session {
+            session.leave(reason);
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.close(Reason::ConnectionLost, None);
+    }
+}

@@ -1,0 +1,159 @@
+//! The keys and password hashes that visitors left behind, and what checking them may cost.
+
+use std::collections::{HashMap, VecDeque};
+use std::net::IpAddr;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use yescrypt::PasswordVerifier;
+
+use super::indicators::public_keys;
+use super::sources::source_of;
+use crate::Locked;
+use crate::evidence::format::Metadata;
+use crate::evidence::hash::sha256;
+
+const SHADOW: &str = "/etc/shadow";
+/// The most credentials kept: in all, and of one source. The oldest go first.
+const MOST: usize = 1024;
+const MOST_PER_SOURCE: usize = 32;
+const LONGEST: usize = 4096;
+/// The most hashes that one password is checked against: its source's own first, then the newest.
+const TRIED: usize = 4;
+/// The longest password that is hashed; the SHA schemes take time by its square.
+const PASSWORD_LIMIT: usize = 256;
+/// One hash is computed at a time. A login that would wait longer for its turn is decided by the rules alone.
+const PATIENCE: Duration = Duration::from_secs(2);
+const REMEMBERED: usize = 4096;
+
+pub(super) fn holds_credentials(path: &str) -> bool {
+    path == SHADOW || path.ends_with("/authorized_keys") || path.ends_with("/authorized_keys2")
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Credential {
+    user: String,
+    /// A public key, or a password hash.
+    pub secret: String,
+    pub session: String,
+    source: IpAddr,
+}
+
+/// Newest first.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Planted(VecDeque<Credential>);
+
+impl Planted {
+    /// Keeps the credentials in `content` that are not in `known`. Says whether any was new.
+    pub fn learn(&mut self, planter: &Metadata, path: &str, known: &str, content: &str) -> bool {
+        let found: Vec<(&str, String)> = if path == SHADOW {
+            let entries = content.lines().filter_map(|line| line.split_once(':'));
+            let hashes = entries.filter_map(|(user, rest)| Some((user, rest.split(':').next()?)));
+            hashes.filter(|(_, hash)| is_affordable(hash)).map(|(user, hash)| (user, hash.into())).collect()
+        } else {
+            let user = match path.split('/').collect::<Vec<_>>().as_slice() {
+                ["", "root", ..] => "root",
+                ["", "home", user, ..] => user,
+                _ => &planter.username,
+            };
+            content.lines().filter(|line| !line.starts_with('#')).flat_map(public_keys).map(|key| (user, key)).collect()
+        };
+        let (source, mut changed) = (source_of(planter.origin.src_ip), false);
+        let added =
+            found.into_iter().filter(|(user, secret)| user.len() + secret.len() <= LONGEST && !known.contains(secret));
+        for (user, secret) in added.take(MOST_PER_SOURCE) {
+            if self.0.iter().any(|kept| kept.user == user && kept.secret == secret && kept.session == planter.session) {
+                continue;
+            }
+            self.0.retain(|kept| kept.user != user || kept.secret != secret);
+            self.0.push_front(Credential { user: user.into(), secret, session: planter.session.clone(), source });
+            changed = true;
+        }
+        let mut theirs = 0;
+        self.0.retain(|kept| {
+            theirs += usize::from(kept.source == source);
+            kept.source != source || theirs <= MOST_PER_SOURCE
+        });
+        self.0.truncate(MOST);
+        changed
+    }
+
+    pub fn planter_of_key(&self, user: &str, key: &str) -> Option<String> {
+        self.0.iter().find(|kept| kept.user == user && kept.secret == key).map(|kept| kept.session.clone())
+    }
+
+    pub fn hashes(&self, address: IpAddr, user: &str) -> Vec<Credential> {
+        let mut hashes: Vec<_> = self.0.iter().filter(|kept| kept.user == user && !kept.secret.contains(' ')).collect();
+        hashes.sort_by_key(|kept| kept.source != source_of(address));
+        hashes.into_iter().take(TRIED).cloned().collect()
+    }
+}
+
+/// Whether it is a hash that is known, at no more than the cost that distributions give it.
+fn is_affordable(hash: &str) -> bool {
+    let within = |number: &str, limit: u32| number.parse().is_ok_and(|number: u32| number <= limit);
+    match hash.split('$').collect::<Vec<_>>().as_slice() {
+        // In yescrypt's alphabet, `9` is N = 4,096 and `T` is r = 32: 16 MiB.
+        ["", "y", cost, _, _] => matches!(cost.as_bytes(), [b'j', b'.'..=b'9', b'.'..=b'T']),
+        ["", "1" | "5" | "6", salt, _] => !salt.starts_with("rounds="),
+        ["", "5" | "6", rounds, _, _] => rounds.strip_prefix("rounds=").is_some_and(|rounds| within(rounds, 10_000)),
+        ["", "2a" | "2b" | "2y", cost, _] => within(cost, 10),
+        [des] => des.len() == 13 && des.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"./".contains(&byte)),
+        _ => false,
+    }
+}
+
+pub(super) struct Checker {
+    turn: Semaphore,
+    /// Visitors try the same passwords over and over.
+    answers: Mutex<HashMap<String, bool>>,
+}
+
+impl Default for Checker {
+    fn default() -> Self {
+        Self { turn: Semaphore::new(1), answers: Mutex::default() }
+    }
+}
+
+impl Checker {
+    pub async fn verify(&self, password: &[u8], hash: &str) -> bool {
+        let question = sha256(&[hash.as_bytes(), b":", password].concat());
+        if let Some(answer) = self.answers.locked().get(&question) {
+            return *answer;
+        }
+        if password.len() > PASSWORD_LIMIT {
+            return false;
+        }
+        let Ok(_turn) = tokio::time::timeout(PATIENCE, self.turn.acquire()).await else { return false };
+        let (password, hash) = (password.to_vec(), hash.to_owned());
+        let verify = move || match hash.starts_with("$y$") {
+            true => yescrypt::Yescrypt::default().verify_password(&password, hash.as_str()).is_ok(),
+            false => pwhash::unix::verify(&password, &hash),
+        };
+        let answer = tokio::task::spawn_blocking(verify).await.unwrap_or(false);
+        let mut answers = self.answers.locked();
+        if answers.len() >= REMEMBERED {
+            answers.clear();
+        }
+        answers.insert(question, answer);
+        answer
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hash_that_would_cost_more_than_a_distributions_own_is_not_kept() {
+        for hash in ["$y$j9T$salt$hash", "$6$salt$hash", "$6$rounds=10000$salt$hash", "$2b$10$hash", "abcdefghijklm"] {
+            assert!(is_affordable(hash), "{hash}");
+        }
+        for hash in ["$y$jFT$salt$hash", "$y$j9T..$salt$hash", "$6$rounds=999999999$salt", "$2b$31$hash", "*", "!", ""]
+        {
+            assert!(!is_affordable(hash), "{hash}");
+        }
+    }
+}
