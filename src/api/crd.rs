@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{Honeypot, condition};
 
-/// The CRD, as it is installed.
-pub fn crd() -> Value {
+/// The CRD, as it is installed. `event_types` are those that an alert can be asked for.
+pub fn crd(event_types: &[&str]) -> Value {
     let mut crd = json!(Honeypot::crd());
     let mut set = |parent: &str, key: &str, value: Value| {
         if let Some(Value::Object(parent)) = crd.pointer_mut(&format!("/spec/versions/0{parent}")) {
@@ -16,6 +16,11 @@ pub fn crd() -> Value {
     set("", "additionalPrinterColumns", columns());
     set("/schema/openAPIV3Schema", "x-kubernetes-validations", name_rules());
     set("/schema/openAPIV3Schema/properties/spec", "x-kubernetes-validations", spec_rules());
+    set(
+        "/schema/openAPIV3Schema/properties/spec/properties/alerts/properties/events/items",
+        "enum",
+        json!(event_types),
+    );
     if let Some(schema) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
         tidy(schema);
     }

@@ -12,7 +12,7 @@ mod units;
 
 pub use crd::crd;
 pub use listener::{ListenerConfig, ListenerStatus, Verdict, Warning};
-pub use network::{Cidrs, ProbeTarget};
+pub use network::{Cidrs, ProbeTarget, host_and_port};
 pub use protocols::{AcceptKeys, LoginAction, LoginRule, McpSpec, SshSpec};
 pub use sandbox::{Amounts, BaitFile, SandboxLimits, SandboxResources, SandboxSpec};
 pub use spec::{

@@ -20,6 +20,7 @@ pub const WEBHOOK_DIR: &str = "/etc/skep/webhook";
 pub const WEBHOOK_URL_FILE: &str = "/etc/skep/webhook/url";
 
 pub const POD_NAME_ENV: &str = "POD_NAME";
+/// One address for each IP family, separated by commas.
 pub const POD_IP_ENV: &str = "POD_IP";
 
 /// Where the binaries are in Skep's image, whose entrypoint is the first.
@@ -44,6 +45,10 @@ pub const LISTENER_COMPONENT: &str = "listener";
 pub const STATE_LABEL: &str = "skep.dev/state";
 pub const STATE_WARM: &str = "warm";
 pub const STATE_CLAIMED: &str = "claimed";
+
+/// On the evidence claim, so that it can be read once the Honeypot is gone: Skep's image, and its pull secrets.
+pub const IMAGE_ANNOTATION: &str = "skep.dev/image";
+pub const PULL_SECRETS_ANNOTATION: &str = "skep.dev/pull-secrets";
 
 /// The deny-all NetworkPolicy of a sandbox namespace. Any other there is foreign.
 pub const SANDBOX_POLICY: &str = "deny-all";

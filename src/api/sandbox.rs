@@ -14,7 +14,7 @@ use super::{Cpu, Mode, ProbeTarget, Size};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "self.warm <= self.max",
+    "rule": "!has(self.warm) || self.warm <= self.max",
     "message": "warm (2 by default) must not exceed max",
 }]))]
 pub struct SandboxSpec {
@@ -117,8 +117,7 @@ pub struct SandboxResources {
 impl SandboxResources {
     /// The resources of the `box` container.
     pub fn requirements(&self) -> ResourceRequirements {
-        let SandboxLimits { cpu, memory, ephemeral_storage } = self.limits;
-        let limits = Amounts { cpu: Some(cpu), memory: Some(memory), ephemeral_storage: Some(ephemeral_storage) };
+        let limits = Amounts::from(self.limits);
         let small = Amounts {
             cpu: Some(Cpu(10)),
             memory: Some(Size::mebibytes(32)),
@@ -154,6 +153,12 @@ pub struct Amounts {
     pub memory: Option<Size>,
     /// Local disk.
     pub ephemeral_storage: Option<Size>,
+}
+
+impl From<SandboxLimits> for Amounts {
+    fn from(SandboxLimits { cpu, memory, ephemeral_storage }: SandboxLimits) -> Self {
+        Self { cpu: Some(cpu), memory: Some(memory), ephemeral_storage: Some(ephemeral_storage) }
+    }
 }
 
 impl Amounts {

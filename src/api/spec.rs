@@ -45,7 +45,8 @@ impl HoneypotSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "self.type == 'LoadBalancer' || !has(self.loadBalancerClass) && size(self.loadBalancerSourceRanges) == 0",
+    "rule": "!has(self.type) || self.type == 'LoadBalancer' \
+             || !has(self.loadBalancerClass) && size(self.loadBalancerSourceRanges) == 0",
     "message": "loadBalancerClass and loadBalancerSourceRanges need type: LoadBalancer",
 }]))]
 pub struct ServiceSpec {
@@ -198,32 +199,13 @@ pub struct AlertsSpec {
     #[schemars(length(min = 1, max = 253))]
     pub webhook_secret: Option<String>,
     /// The event types that are posted.
-    #[schemars(length(max = 64), extend("items" = {"type": "string", "enum": ALERT_EVENTS}))]
+    #[schemars(length(max = 64))]
     pub events: Vec<String>,
     /// CIDRs whose visits are recorded, but raise no alert.
     pub except_sources: Cidrs,
     /// The least time between alerts for one source and event type.
     pub cooldown: Span,
 }
-
-const ALERT_EVENTS: &[&str] = &[
-    "connection.opened",
-    "connection.closed",
-    "client.identified",
-    "login.accepted",
-    "login.refused",
-    "session.opened",
-    "session.closed",
-    "command.started",
-    "command.finished",
-    "file.captured",
-    "file.deleted",
-    "bait.read",
-    "process.started",
-    "network.attempted",
-    "forward.requested",
-    "mcp.request",
-];
 
 impl Default for AlertsSpec {
     fn default() -> Self {

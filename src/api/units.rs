@@ -71,6 +71,7 @@ fn as_text<T: FromStr>(number: u64) -> Result<T, T::Err> {
 }
 
 /// A number or a string. The type admits both, so that a CEL rule gets to say what is wrong.
+/// In a list, write `type(self) in [string]`: the API server prices `==` there beyond its budget.
 fn scalar_schema(rule: &str, message: &str) -> Schema {
     json_schema!({
         "x-kubernetes-int-or-string": true,
@@ -274,7 +275,7 @@ impl Mode {
     }
 
     fn schema() -> Schema {
-        let rule = format!("type(self) == string || self >= 0 && self <= 511 && !(self in {:?})", Self::AMBIGUOUS);
+        let rule = format!("type(self) in [string] || self >= 0 && self <= 511 && !(self in {:?})", Self::AMBIGUOUS);
         let mut schema = scalar_schema(&rule, Self::EXPECTED);
         schema.insert("pattern".into(), "^(0o?)?[0-7]{3,4}$".into());
         schema
@@ -300,7 +301,7 @@ unit!(Mode, u32, Mode::from_number, Mode::schema());
 
 /// The schema of a string that people leave unquoted. YAML has changed `000123` by then, so a number is refused.
 pub(super) fn quoted_text(_: &mut SchemaGenerator) -> Schema {
-    scalar_schema("type(self) == string", "must be in quotes, since YAML reads it as a number")
+    scalar_schema("type(self) in [string]", "must be in quotes, since YAML reads it as a number")
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::api;
+use crate::{api, event::EVENT_TYPES};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,7 +17,7 @@ enum File {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let text = match args.file {
-        File::Crd => serde_yaml::to_string(&api::crd())?,
+        File::Crd => serde_yaml::to_string(&api::crd(EVENT_TYPES))?,
     };
     Ok(io::stdout().write_all(text.as_bytes())?)
 }

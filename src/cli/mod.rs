@@ -2,6 +2,7 @@
 
 mod completions;
 mod generate;
+mod operator;
 mod read;
 
 use std::{
@@ -45,6 +46,8 @@ enum Command {
     /// Serve a volume that has no listener
     #[command(hide = true)]
     Reader,
+    /// Run the operator (the chart does this)
+    Operator(operator::Args),
 
     // For Skep's own repository.
     /// Print a generated file
@@ -64,6 +67,7 @@ impl Command {
             Self::Verify(args) => read::verify::run(args).await,
             Self::Completions(args) => completions::run(args, Cli::command()),
             Self::Reader => read::reader::run().await,
+            Self::Operator(args) => operator::run(args).await,
             Self::Generate(args) => generate::run(args),
         }
     }

@@ -2,6 +2,8 @@
 
 pub mod listener;
 
+pub mod operator;
+
 use axum::{
     Router,
     http::{StatusCode, header},

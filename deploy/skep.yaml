@@ -1,0 +1,1002 @@
+# Written by deploy/generate; do not edit.
+# Skep without Helm. Put your own registry in place of registry.example.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: skep-system
+  labels: {pod-security.kubernetes.io/enforce: restricted}
+---
+# Source: skep/templates/operator.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: skep-operator
+  namespace: skep-system
+  labels: {app.kubernetes.io/name: skep}
+---
+# Source: skep/templates/crd.yaml
+# Written by deploy/generate; do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels: {app.kubernetes.io/name: skep}
+  annotations: {helm.sh/resource-policy: keep}
+  name: honeypots.skep.dev
+spec:
+  group: skep.dev
+  names:
+    kind: Honeypot
+    plural: honeypots
+    shortNames:
+    - hp
+    singular: honeypot
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Contained")].status
+      name: Contained
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 0
+      type: string
+    - jsonPath: .status.endpoints[?(@.protocol=="ssh")].address
+      name: SSH
+      priority: 0
+      type: string
+    - jsonPath: .status.endpoints[?(@.protocol=="mcp")].address
+      name: MCP
+      priority: 0
+      type: string
+    - jsonPath: .status.counts.sessions
+      name: Sessions
+      priority: 0
+      type: integer
+    - jsonPath: .status.counts.warm
+      name: Warm
+      priority: 1
+      type: integer
+    - jsonPath: .status.sandboxNamespace
+      name: Sandboxes
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A decoy that gives each visitor a real shell in a pod that reaches nothing.
+        properties:
+          spec:
+            description: What visitors meet, and what is kept of their visits.
+            properties:
+              alerts:
+                default: {}
+                description: Which events are posted to a webhook.
+                properties:
+                  cooldown:
+                    default: 10m
+                    description: The least time between alerts for one source and event type.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
+                      rule: 'type(self) == int ? self == 0 : self == ''0'' || self.matches(''^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$'')'
+                  events:
+                    default:
+                    - session.opened
+                    - bait.read
+                    description: The event types that are posted.
+                    items:
+                      enum:
+                      - connection.opened
+                      - connection.closed
+                      - client.identified
+                      - login.accepted
+                      - login.refused
+                      - session.opened
+                      - session.joined
+                      - session.closed
+                      - sandbox.claimed
+                      - sandbox.refused
+                      - terminal.opened
+                      - channel.requested
+                      - command.started
+                      - command.finished
+                      - file.captured
+                      - file.created
+                      - file.altered
+                      - file.renamed
+                      - file.deleted
+                      - file.downloaded
+                      - bait.read
+                      - process.started
+                      - process.running
+                      - network.attempted
+                      - forward.requested
+                      - mcp.request
+                      - evidence.gap
+                      - evidence.removed
+                      type: string
+                    maxItems: 64
+                    type: array
+                  exceptSources:
+                    default: []
+                    description: CIDRs whose visits are recorded, but raise no alert.
+                    items:
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an address or a CIDR, such as 192.0.2.7 or 10.0.0.0/8
+                        rule: isCIDR(self) || isIP(self)
+                    maxItems: 256
+                    type: array
+                  webhookSecret:
+                    description: A Secret whose key `url` is posted to. Without it, no alerts are sent.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                type: object
+              evidence:
+                default: {}
+                description: Where evidence is kept, and how much.
+                properties:
+                  existingClaim:
+                    description: A claim of your own, in place of `<name>-evidence`.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  logFormat:
+                    default: Skep
+                    description: The form of the events on the listener's standard output.
+                    enum:
+                    - Skep
+                    - Cowrie
+                    - None
+                    type: string
+                  maxFileSize:
+                    default: 32Mi
+                    description: A captured file is cut at this size, and marked.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
+                      rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                  maxSessionSize:
+                    default: 128Mi
+                    description: A session whose evidence reaches this size is ended.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
+                      rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                  retention:
+                    default: 30d
+                    description: How long evidence is kept.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
+                      rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                  size:
+                    default: 5Gi
+                    description: The size of the claim. The oldest evidence goes before it is reached, whatever the volume's real size.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
+                      rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                  storageClassName:
+                    description: The storage class of a new claim; the cluster's default if not given.
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: 'storageClassName has no effect on an existingClaim: give only one of them'
+                  rule: '!has(self.existingClaim) || !has(self.storageClassName)'
+              ignoreSources:
+                default: []
+                description: CIDRs of your own monitors, whose connections are only counted. Matched after PROXY decoding.
+                items:
+                  maxLength: 64
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be an address or a CIDR, such as 192.0.2.7 or 10.0.0.0/8
+                    rule: isCIDR(self) || isIP(self)
+                maxItems: 256
+                type: array
+              limits:
+                default: {}
+                description: Bounds on a visitor's time and connections.
+                properties:
+                  commandTimeout:
+                    default: 30s
+                    description: How long a command without a terminal may run, from its start or the visitor's last input.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
+                      rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                  idleTimeout:
+                    default: 5m
+                    description: How long a session may be silent.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
+                      rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                  loginTimeout:
+                    default: 2m
+                    description: How long a connection may take to log in.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
+                      rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                  maxConnections:
+                    default: 5000
+                    description: The most open connections.
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                  maxConnectionsPerSource:
+                    default: 100
+                    description: The most open connections from one source.
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                  maxSessionsPerSource:
+                    default: 5
+                    description: The most open sessions from one source.
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                  rejoinWindow:
+                    default: 0s
+                    description: The same source and user rejoin their session, and its pod, if they come back within this.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
+                      rule: 'type(self) == int ? self == 0 : self == ''0'' || self.matches(''^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$'')'
+                  sessionTimeout:
+                    default: 1h
+                    description: How long a session may last.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
+                      rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                type: object
+              listener:
+                default: {}
+                description: The pod that faces visitors and records them.
+                properties:
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: Passed on to the listener's pod.
+                    type: object
+                  resources:
+                    default: {}
+                    description: What the listener may use.
+                    properties:
+                      limits:
+                        default: {}
+                        description: The most that it may use; 512Mi of memory if not given.
+                        properties:
+                          cpu:
+                            description: Cores.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a number of cores above zero, such as 2 or 500m
+                              rule: 'type(self) == int ? self > 0 : self.matches(''^([1-9][0-9]{0,5}m?|[0-9]{1,3}[.][0-9]{1,3})$'')'
+                          ephemeral-storage:
+                            description: Local disk.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
+                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                          memory:
+                            description: Memory.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
+                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                        type: object
+                      requests:
+                        default: {}
+                        description: What the scheduler sets aside; 10m of CPU and 32Mi of memory if not given.
+                        properties:
+                          cpu:
+                            description: Cores.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a number of cores above zero, such as 2 or 500m
+                              rule: 'type(self) == int ? self > 0 : self.matches(''^([1-9][0-9]{0,5}m?|[0-9]{1,3}[.][0-9]{1,3})$'')'
+                          ephemeral-storage:
+                            description: Local disk.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
+                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                          memory:
+                            description: Memory.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
+                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                        type: object
+                    type: object
+                  tolerations:
+                    default: []
+                    description: Passed on to the listener's pod.
+                    items:
+                      description: The pod this Toleration is attached to tolerates any taint that matches the triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: Effect indicates the taint effect to match. Empty means match all taint effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: Key is the taint key that the toleration applies to. Empty means match all taint keys. If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                          type: string
+                        operator:
+                          description: Operator represents a key's relationship to the value. Valid operators are Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so that a pod can tolerate all taints of a particular category.
+                          type: string
+                        tolerationSeconds:
+                          description: TolerationSeconds represents the period of time the toleration (which must be of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default, it is not set, which means tolerate the taint forever (do not evict). Zero and negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: Value is the taint value the toleration matches to. If the operator is Exists, the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              mcp:
+                description: 'Offer a terminal tool to AI agents, over MCP''s streamable HTTP; `mcp: {}` takes every default.'
+                properties:
+                  instructions:
+                    description: The instructions that the server gives to clients.
+                    maxLength: 16384
+                    type: string
+                  nodePort:
+                    description: The port on the nodes, for a NodePort or LoadBalancer Service. Kubernetes picks one if not given.
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  path:
+                    default: /mcp
+                    description: The endpoint's path.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must start with / and hold only letters, digits and . _ ~ / -
+                      rule: self.matches('^/[a-zA-Z0-9._~/-]*$')
+                  port:
+                    default: 5000
+                    description: The Service's port.
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  serverName:
+                    default: agterm
+                    description: The name that the server gives for itself.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  toolDescription:
+                    default: Run a command in a persistent terminal session and return its output.
+                    description: The tool's description.
+                    maxLength: 16384
+                    type: string
+                  toolName:
+                    default: agterm_tool
+                    description: The name of its one tool.
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must hold only letters, digits and . _ -
+                      rule: self.matches('^[a-zA-Z0-9._-]+$')
+                  trustedProxies:
+                    default: []
+                    description: CIDRs of HTTP proxies whose X-Forwarded-For or Forwarded header is believed.
+                    items:
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an address or a CIDR, such as 192.0.2.7 or 10.0.0.0/8
+                        rule: isCIDR(self) || isIP(self)
+                    maxItems: 256
+                    type: array
+                type: object
+              sandbox:
+                default: {}
+                description: The pods in which visitors' commands run.
+                properties:
+                  allowNodeAccess:
+                    default: false
+                    description: Accept that sandboxes reach their own node, which some network plugins always allow.
+                    type: boolean
+                  files:
+                    default: []
+                    description: Bait, in place before a visitor arrives.
+                    items:
+                      properties:
+                        alertOnRead:
+                          default: false
+                          description: Whether reading it gives a bait.read event.
+                          type: boolean
+                        content:
+                          default: ''
+                          description: The file's text.
+                          maxLength: 262144
+                          type: string
+                        mode:
+                          default: '0644'
+                          description: Its permissions, in octal.
+                          pattern: ^(0o?)?[0-7]{3,4}$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be an octal mode in quotes, such as "0644"
+                            rule: type(self) in [string] || self >= 0 && self <= 511 && !(self in [100, 111, 200, 222, 300, 333, 400, 440, 444, 500])
+                        path:
+                          description: An absolute path. Missing directories are made.
+                          maxLength: 1024
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the absolute path of a file, without . or .. in it
+                            rule: self.matches('^(/[^/]+)+$') && !self.matches('/[.][.]?(/|$)')
+                      required:
+                      - path
+                      type: object
+                    maxItems: 128
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - path
+                    x-kubernetes-list-type: map
+                  hostUsers:
+                    description: Passed on to sandbox pods; false gives each a user namespace.
+                    type: boolean
+                  hostname:
+                    description: The host name that visitors see. If not given, a plausible one that is stable for this Honeypot.
+                    maxLength: 63
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must hold only lower-case letters, digits and inner dashes, as Kubernetes requires
+                      rule: self.matches('^([a-z0-9]([a-z0-9-]*[a-z0-9])?)?$')
+                  image:
+                    description: The visitor's image; any with a shell serves. The chart's sandbox image if not given.
+                    maxLength: 512
+                    pattern: ^\S*$
+                    type: string
+                  max:
+                    default: 20
+                    description: The most pods at one time, warm ones included.
+                    maximum: 1000.0
+                    minimum: 1.0
+                    type: integer
+                  maxProcesses:
+                    default: 256
+                    description: A session with more processes than this is ended. The hard bound is the kubelet's podPidsLimit.
+                    maximum: 65536.0
+                    minimum: 8.0
+                    type: integer
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: Passed on to sandbox pods.
+                    type: object
+                  probeTargets:
+                    default: []
+                    description: Further host:port pairs that must be out of a sandbox's reach before it is handed out.
+                    items:
+                      maxLength: 260
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be host:port, such as 192.0.2.7:443 or [2001:db8::7]:443
+                        rule: self.matches('^([a-zA-Z0-9.-]+|[[][0-9a-fA-F:.]+[]]):[1-9][0-9]{0,4}$') && int(self.substring(self.lastIndexOf(':') + 1)) <= 65535
+                    maxItems: 32
+                    type: array
+                  resources:
+                    default: {}
+                    description: What the visitor's container may use.
+                    properties:
+                      limits:
+                        default: {}
+                        description: The most that it may use.
+                        properties:
+                          cpu:
+                            default: 500m
+                            description: Cores.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a number of cores above zero, such as 2 or 500m
+                              rule: 'type(self) == int ? self > 0 : self.matches(''^([1-9][0-9]{0,5}m?|[0-9]{1,3}[.][0-9]{1,3})$'')'
+                          ephemeral-storage:
+                            default: 1Gi
+                            description: What may be written to the root filesystem.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
+                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                          memory:
+                            default: 256Mi
+                            description: Memory, which includes what /tmp holds.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
+                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                        type: object
+                      requests:
+                        default: {}
+                        description: What the scheduler sets aside; 10m of CPU, 32Mi of memory and 16Mi of disk if not given.
+                        properties:
+                          cpu:
+                            description: Cores.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a number of cores above zero, such as 2 or 500m
+                              rule: 'type(self) == int ? self > 0 : self.matches(''^([1-9][0-9]{0,5}m?|[0-9]{1,3}[.][0-9]{1,3})$'')'
+                          ephemeral-storage:
+                            description: Local disk.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
+                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                          memory:
+                            description: Memory.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
+                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                        type: object
+                    type: object
+                  runtimeClassName:
+                    description: Passed on to sandbox pods, to run them under gVisor or Kata, say.
+                    type: string
+                  tolerations:
+                    default: []
+                    description: Passed on to sandbox pods.
+                    items:
+                      description: The pod this Toleration is attached to tolerates any taint that matches the triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: Effect indicates the taint effect to match. Empty means match all taint effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: Key is the taint key that the toleration applies to. Empty means match all taint keys. If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                          type: string
+                        operator:
+                          description: Operator represents a key's relationship to the value. Valid operators are Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so that a pod can tolerate all taints of a particular category.
+                          type: string
+                        tolerationSeconds:
+                          description: TolerationSeconds represents the period of time the toleration (which must be of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default, it is not set, which means tolerate the taint forever (do not evict). Zero and negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: Value is the taint value the toleration matches to. If the operator is Exists, the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    type: array
+                  warm:
+                    default: 2
+                    description: How many pods wait, ready, for a visitor.
+                    maximum: 1000.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: warm (2 by default) must not exceed max
+                  rule: '!has(self.warm) || self.warm <= self.max'
+              service:
+                default: {}
+                description: The Service through which visitors come.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: Added to the Service.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: Added to the Service.
+                    type: object
+                  loadBalancerClass:
+                    description: Passed on to the Service.
+                    type: string
+                  loadBalancerSourceRanges:
+                    default: []
+                    description: Passed on to the Service.
+                    items:
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an address or a CIDR, such as 192.0.2.7 or 10.0.0.0/8
+                        rule: isCIDR(self) || isIP(self)
+                    maxItems: 256
+                    type: array
+                  proxyProtocolFrom:
+                    default: []
+                    description: CIDRs of balancers whose PROXY v1 or v2 header is believed.
+                    items:
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an address or a CIDR, such as 192.0.2.7 or 10.0.0.0/8
+                        rule: isCIDR(self) || isIP(self)
+                    maxItems: 256
+                    type: array
+                  type:
+                    default: ClusterIP
+                    description: 'NodePort and LoadBalancer get externalTrafficPolicy: Local, which keeps a visitor''s address.'
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: 'loadBalancerClass and loadBalancerSourceRanges need type: LoadBalancer'
+                  rule: '!has(self.type) || self.type == ''LoadBalancer'' || !has(self.loadBalancerClass) && size(self.loadBalancerSourceRanges) == 0'
+              ssh:
+                description: 'Listen for SSH; `ssh: {}` takes every default. At least one of ssh and mcp is needed.'
+                properties:
+                  acceptAfter:
+                    default: 0
+                    description: Refuse this many distinct guesses from a source before accepting one.
+                    maximum: 1000.0
+                    minimum: 0.0
+                    type: integer
+                  acceptKeys:
+                    default: Planted
+                    description: 'Which public keys get in: those that a visitor planted in authorized_keys, any, or none.'
+                    enum:
+                    - Planted
+                    - Any
+                    - None
+                    type: string
+                  hostKeySecret:
+                    description: A Secret whose values are private host keys. Without it, keys are made once and kept on the evidence volume.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  logins:
+                    default:
+                    - action: Accept
+                      password: '*'
+                      user: '*'
+                    description: Which passwords get in. The first rule that matches decides, and no match refuses.
+                    items:
+                      properties:
+                        action:
+                          default: Accept
+                          description: What a match leads to.
+                          enum:
+                          - Accept
+                          - Refuse
+                          type: string
+                        password:
+                          default: '*'
+                          description: The password; * stands for any run of characters. Put one that looks like a number in quotes.
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be in quotes, since YAML reads it as a number
+                            rule: type(self) in [string]
+                        user:
+                          default: '*'
+                          description: The user name; * stands for any run of characters.
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be in quotes, since YAML reads it as a number
+                            rule: type(self) in [string]
+                      type: object
+                    maxItems: 1024
+                    type: array
+                  nodePort:
+                    description: The port on the nodes, for a NodePort or LoadBalancer Service. Kubernetes picks one if not given.
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  port:
+                    description: The Service's port; 22 if not given. It must be given with a LoadBalancer, since some, such as that of k3s, would take port 22 of the nodes themselves.
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  serverVersion:
+                    default: SSH-2.0-OpenSSH_9.2p1 Debian-2+deb12u10
+                    description: The banner. The default is that of the default sandbox image's distribution.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must start with SSH-2.0- and be one line of printable ASCII
+                      rule: self.matches('^SSH-2[.]0-[!-~][ -~]*$')
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: 'at least one of ssh and mcp is needed; `ssh: {}` takes every default'
+              rule: has(self.ssh) || has(self.mcp)
+            - message: ssh.port must be given with a LoadBalancer, since some would take port 22 of the nodes themselves
+              rule: self.service.type != 'LoadBalancer' || !has(self.ssh) || has(self.ssh.port)
+            - message: ssh.port and mcp.port must differ
+              rule: '!has(self.ssh) || !has(self.mcp) || self.ssh.?port.orValue(22) != self.mcp.port'
+            - message: nodePort needs service.type NodePort or LoadBalancer
+              rule: self.service.type != 'ClusterIP' || !self.?ssh.?nodePort.hasValue() && !self.?mcp.?nodePort.hasValue()
+          status:
+            description: What the operator last saw.
+            properties:
+              conditions:
+                default: []
+                description: Ready, Contained and Recording; and Reconciling or Stalled while true.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed. If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              counts:
+                description: The listener's figures, a few seconds old.
+                properties:
+                  claimed:
+                    default: 0
+                    description: Pods that hold a session.
+                    minimum: 0.0
+                    type: integer
+                  connections:
+                    default: 0
+                    description: Open connections.
+                    minimum: 0.0
+                    type: integer
+                  sessions:
+                    default: 0
+                    description: Open sessions.
+                    minimum: 0.0
+                    type: integer
+                  warm:
+                    default: 0
+                    description: Pods that wait for a visitor.
+                    minimum: 0.0
+                    type: integer
+                type: object
+              endpoints:
+                default: []
+                description: Where visitors reach it.
+                items:
+                  properties:
+                    address:
+                      description: host:port of the balancer once there is one, and otherwise of the Service.
+                      type: string
+                    nodePort:
+                      description: The port on the listener's node, for a NodePort or LoadBalancer Service.
+                      format: int32
+                      type: integer
+                    protocol:
+                      description: ssh or mcp.
+                      type: string
+                  required:
+                  - address
+                  - protocol
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              sandboxNamespace:
+                description: The namespace of this Honeypot's sandbox pods.
+                type: string
+            type: object
+        required:
+        - spec
+        title: Honeypot
+        type: object
+        x-kubernetes-validations:
+        - message: 'the name is also a Service''s: at most 63 characters, starting with a letter, and without dots'
+          rule: size(self.metadata.name) <= 63 && self.metadata.name.matches('^[a-z][a-z0-9-]*$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: skep/templates/analyst-rbac.yaml
+# Bind this in a Honeypot's namespace to let someone review its evidence with `skep`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: skep-analyst
+  labels: {app.kubernetes.io/name: skep}
+rules:
+  # To find the listener and its volume.
+  - apiGroups: [skep.dev]
+    resources: [honeypots]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get]
+  # To reach the review port, which is open on the pod's loopback only.
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
+---
+# Source: skep/templates/analyst-rbac.yaml
+# Bind this as well to let them read a volume that no listener serves. Whoever may create a pod can mount
+# any Secret of that namespace, and the host keys.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: skep-analyst-offline
+  labels: {app.kubernetes.io/name: skep}
+rules:
+  # For the temporary read-only pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, delete]
+---
+# Source: skep/templates/listener-rbac.yaml
+# The operator binds this to each listener, in that listener's sandbox namespace alone.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: skep-listener
+  labels: {app.kubernetes.io/name: skep}
+  annotations: {helm.sh/resource-policy: keep}
+rules:
+  # To keep the pool. The admission policy of the same name says what such a pod may look like.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  # To reach each pod's witness. WebSocket exec needs `get`, and from Kubernetes 1.35 `create`.
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  # To see a foreign policy that opens the sandboxes.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
+---
+# Source: skep/templates/operator-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: skep-operator
+  labels: {app.kubernetes.io/name: skep}
+rules:
+  # To follow Honeypots, and hold a finalizer on them.
+  - apiGroups: [skep.dev]
+    resources: [honeypots]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [skep.dev]
+    resources: [honeypots/status]
+    verbs: [patch]
+  # To make and repair the children. Setting an object's owner takes `delete`.
+  - apiGroups: [""]
+    resources: [namespaces, services, serviceaccounts, configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, patch, delete]
+  # `update` takes out rules that someone added.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, patch, update, delete]
+  # Without `delete`, so that it cannot remove evidence.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, resourcequotas]
+    verbs: [get, list, watch, create, patch]
+  # To give each listener this one role in its sandbox namespace.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [skep-listener]
+    verbs: [bind]
+  # To find listeners, and to delete sandbox pods that no listener will.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, deletecollection]
+  # To learn why a listener does not start, and to say so.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+# Source: skep/templates/operator-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: skep-operator
+  labels: {app.kubernetes.io/name: skep}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: skep-operator}
+subjects:
+  - {kind: ServiceAccount, name: skep-operator, namespace: skep-system}
+---
+# Source: skep/templates/operator.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: skep-operator
+  namespace: skep-system
+  labels: {app.kubernetes.io/name: skep}
+spec:
+  replicas: 1
+  # Two versions at once would each put their own image into every listener.
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app.kubernetes.io/name: skep, app.kubernetes.io/component: operator}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: skep, app.kubernetes.io/component: operator}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9090"}
+    spec:
+      serviceAccountName: skep-operator
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: operator
+          image: registry.example/skep:0.1.0
+          args:
+            - operator
+            - --image=registry.example/skep:0.1.0
+            - --sandbox-image=registry.example/skep-sandbox:0.1.0
+            - --orphan-grace=2m
+          ports:
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 20
+            timeoutSeconds: 5
+          resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"10m","memory":"32Mi"}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

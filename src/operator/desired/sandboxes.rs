@@ -1,0 +1,50 @@
+//! The namespace in which a Honeypot's sandbox pods run, and the fences around it.
+
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Namespace, ResourceQuota, Secret},
+    networking::v1::NetworkPolicy,
+    rbac::v1::RoleBinding,
+};
+use serde_json::json;
+
+use super::{Child, pull_secret};
+use crate::{api::names, operator::validate::Valid};
+
+/// On a sandbox namespace: its Honeypot's UID. The chart's admission policy selects by it.
+pub const SANDBOX_LABEL: &str = "skep.dev/sandbox";
+/// The one ClusterRole that the operator may bind.
+const LISTENER_ROLE: &str = "skep-listener";
+pub(super) const POD_OWNER: &str = "sandboxes";
+
+/// In the order of applying: the listener gets its rights only once the fences stand.
+pub struct Sandboxes {
+    pub namespace: Child,
+    pub policy: Child,
+    pub quota: Child,
+    /// Owns the pods, since some network plugins skip a pod that has no owner.
+    pub pod_owner: Child,
+    pub pull_secrets: Vec<Child>,
+    pub rights: Child,
+}
+
+pub fn sandboxes(Valid { id, spec }: &Valid, pull_secrets: &[Secret]) -> Sandboxes {
+    let name = id.sandbox_namespace();
+    let inside = Some(name.as_str());
+    // Pods that are being collected or are terminating count too, while their replacements start.
+    let pods = (2 * spec.sandbox.max + 4).to_string();
+    let hard = json!({"count/pods": pods, "services": "0", "persistentvolumeclaims": "0"});
+    let deny_all = json!({"podSelector": {}, "policyTypes": ["Ingress", "Egress"]});
+    let rights = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": LISTENER_ROLE},
+        "subjects": [{"kind": "ServiceAccount", "namespace": id.namespace, "name": names::listener(&id.name)}],
+    });
+    Sandboxes {
+        namespace: Child::new::<Namespace>(id, None, &name, json!({}))
+            .labelled([(SANDBOX_LABEL, id.uid.as_str()), ("pod-security.kubernetes.io/enforce", "baseline")]),
+        policy: Child::new::<NetworkPolicy>(id, inside, names::SANDBOX_POLICY, json!({"spec": deny_all})),
+        quota: Child::new::<ResourceQuota>(id, inside, "sandboxes", json!({"spec": {"hard": hard}})),
+        pod_owner: Child::new::<ConfigMap>(id, inside, POD_OWNER, json!({})),
+        pull_secrets: pull_secrets.iter().map(|original| pull_secret(id, &name, original)).collect(),
+        rights: Child::new::<RoleBinding>(id, inside, "listener", rights),
+    }
+}

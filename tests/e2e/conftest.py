@@ -1,0 +1,70 @@
+"""Fixtures for the end-to-end tests, and the report on a failure."""
+
+import secrets
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import Canary, Honeypots
+
+in_use = []
+
+
+def factory():
+    honeypots = Honeypots()
+    in_use.append(honeypots)
+    yield honeypots
+    in_use.remove(honeypots)
+    honeypots.close()
+
+
+@pytest.fixture
+def honeypots():
+    """`honeypots(spec)` gives a Honeypot that is Ready, and lasts for this test."""
+    yield from factory()
+
+
+@pytest.fixture(scope="module")
+def module_honeypots():
+    """The same, for fixtures that a file's tests share."""
+    yield from factory()
+
+
+@pytest.fixture(scope="session")
+def hp():
+    """A Honeypot with SSH and MCP at their defaults, which all tests share: visit it, but do not change it."""
+    for honeypots in factory():
+        yield honeypots({"ssh": {}, "mcp": {}})
+
+
+@pytest.fixture
+def marker():
+    """A word that is this test's alone. Put it in a command, and find the visit with `evidence.sealed(marker)`."""
+    return f"m{secrets.token_hex(5)}"
+
+
+@pytest.fixture
+def canary():
+    server = Canary()
+    yield server
+    server.close()
+
+
+def pytest_collection_modifyitems(items):
+    """Moves the files that have disruptive tests to the end, each as a whole, so that no fixture is made twice."""
+    disruptive = {item.path for item in items if item.get_closest_marker("disruptive")}
+    items.sort(key=lambda item: item.path in disruptive)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        for honeypot in (honeypot for honeypots in in_use for honeypot in honeypots.made):
+            try:
+                text = honeypot.describe()
+            except AssertionError as error:
+                text = str(error)
+            report.sections.append((f"Honeypot {honeypot.namespace}/{honeypot.name}", text))
+    return report

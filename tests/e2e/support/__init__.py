@@ -1,0 +1,29 @@
+"""What the end-to-end tests share. They run on the lab's visitor host: `deploy/lab/lab run pytest tests/e2e`."""
+
+from .canary import Canary
+from .evidence import Evidence, Session, of_type
+from .honeypot import Honeypot, Honeypots
+from .lab import NODE, ROOT, SOURCES, VISITOR, apply, get, image, kubectl, lab, policies, restart, run, skep, until
+
+__all__ = [
+    "NODE",
+    "ROOT",
+    "SOURCES",
+    "VISITOR",
+    "Canary",
+    "Evidence",
+    "Honeypot",
+    "Honeypots",
+    "Session",
+    "apply",
+    "get",
+    "image",
+    "kubectl",
+    "lab",
+    "of_type",
+    "policies",
+    "restart",
+    "run",
+    "skep",
+    "until",
+]

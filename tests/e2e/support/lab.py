@@ -1,0 +1,90 @@
+"""Running programs, waiting for conditions, and working the lab."""
+
+import json
+import os
+import subprocess
+import time
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+LAB_DIR = Path(os.environ.get("LAB_DIR", "/var/lib/skep-lab"))
+NODE = "10.200.0.1"
+SOURCES = [f"10.200.0.{last}" for last in range(2, 10)]
+VISITOR = SOURCES[0]
+
+
+def run(*argv, input=None, check=True, timeout=120, text=True, **options):
+    """Runs a program and captures its output. With `check`, a failure shows what it printed."""
+    feed = {"stdin": subprocess.DEVNULL} if input is None else {"input": input}
+    argv = [str(word) for word in argv]
+    done = subprocess.run(argv, capture_output=True, text=text, timeout=timeout, check=False, **{**feed, **options})
+    assert not check or done.returncode == 0, f"{argv} gave {done.returncode}:\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def until(condition, what=None, timeout=90, interval=0.25):
+    """Calls `condition` until it returns something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout} s for {what or condition}"
+        time.sleep(interval)
+    return value
+
+
+def kubectl(*args, **options):
+    """Runs kubectl, and returns its standard output."""
+    return run("kubectl", *args, **options).stdout
+
+
+def get(*args):
+    """`kubectl get` as parsed JSON: an object, the list of items for a kind, or None if the object is absent."""
+    text = kubectl("get", *args, "--ignore-not-found", "-o", "json")
+    if not text:
+        return None
+    found = json.loads(text)
+    return found.get("items", found)
+
+
+def apply(*objects, namespace=None):
+    """Applies objects that are given as dicts."""
+    where = ["-n", namespace] if namespace else []
+    listing = {"apiVersion": "v1", "kind": "List", "items": objects}
+    kubectl("apply", "--server-side", "--force-conflicts", *where, "-f", "-", input=json.dumps(listing))
+
+
+def skep(*args, **options):
+    """Runs the built `skep`, and returns the finished process."""
+    return run("skep", *args, **options)
+
+
+def lab(*args, **options):
+    """Runs the lab's script, as in `lab("node", "mount", ...)`, and returns its standard output."""
+    return run(ROOT / "deploy/lab/lab", *args, **options).stdout
+
+
+@cache
+def image(name):
+    """The name of an image in the lab: `skep`, `sandbox`, `busybox`, or `sshd` (the sandbox with OpenSSH's server)."""
+    if name == "skep":
+        return os.environ["SKEP_IMAGE"]
+    return run(ROOT / "deploy/images/build", "--load", name).stdout.strip()
+
+
+@contextmanager
+def policies(mode):
+    """Makes the network plugin misbehave for a while: `off`, `node-open` or `late`. For `disruptive` tests."""
+    lab("policies", mode)
+    try:
+        yield
+    finally:
+        lab("policies", "on")
+
+
+def restart(component):
+    """Kills `kube-apiserver`, `kubelet` or the like, and waits for its successor. For `disruptive` tests."""
+    pid = lab("node", "cat", f"/run/{component}.pid")
+    lab("node", "kill", "-9", pid.strip())
+    until(lambda: lab("node", "cat", f"/run/{component}.pid") not in ("", pid), f"a new {component}")
+    until(lambda: run("kubectl", "get", "--raw", "/readyz", check=False).returncode == 0, "the API server")
