@@ -18,6 +18,7 @@ pub mod guest;
 pub mod operator;
 pub mod pods;
 pub mod review;
+pub mod ssh;
 
 // Arguments and wiring.
 pub mod cli;

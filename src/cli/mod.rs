@@ -2,8 +2,10 @@
 
 mod completions;
 mod generate;
+mod listener;
 mod operator;
 mod read;
+mod signals;
 
 use std::{
     io::{self, IsTerminal},
@@ -43,6 +45,9 @@ enum Command {
     Completions(completions::Args),
 
     // Run in the cluster.
+    /// Serve one Honeypot's visitors
+    #[command(hide = true)]
+    Listener(listener::Args),
     /// Serve a volume that has no listener
     #[command(hide = true)]
     Reader,
@@ -66,6 +71,7 @@ impl Command {
             Self::Export(args) => read::export::run(args).await,
             Self::Verify(args) => read::verify::run(args).await,
             Self::Completions(args) => completions::run(args, Cli::command()),
+            Self::Listener(args) => listener::run(args).await,
             Self::Reader => read::reader::run().await,
             Self::Operator(args) => operator::run(args).await,
             Self::Generate(args) => generate::run(args),

@@ -22,7 +22,8 @@ impl Publisher {
     pub fn publish(&self, event: &Event) {
         self.count(event);
         match self.format {
-            LogFormat::Skep | LogFormat::Cowrie => print(event),
+            LogFormat::Skep => print(event),
+            LogFormat::Cowrie => crate::event::cowrie::lines(event).iter().for_each(print),
             LogFormat::None => {}
         }
     }

@@ -123,14 +123,9 @@ fn open_copy(path: PathBuf, unpack_into: Option<PathBuf>) -> anyhow::Result<Stor
 }
 
 async fn interruptible(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    #[cfg(unix)]
-    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
-    #[cfg(windows)]
-    let mut terminate = tokio::signal::windows::ctrl_close()?;
     tokio::select! {
         biased;
-        _ = tokio::signal::ctrl_c() => Err(Interrupted.into()),
-        _ = terminate.recv() => Err(Interrupted.into()),
+        () = crate::cli::signals::termination()? => Err(Interrupted.into()),
         outcome = work => outcome,
     }
 }

@@ -1,0 +1,63 @@
+//! What the listener says of itself on its metrics port.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router};
+
+use crate::Locked;
+use crate::api::{ListenerStatus, Verdict};
+use crate::metrics::{self, listener::ListenerMetrics};
+use crate::pods::Pool;
+use crate::session::Hub;
+
+#[derive(Default)]
+pub(super) struct Health {
+    /// Why the volume cannot be opened.
+    obstacle: Mutex<Option<Verdict>>,
+    serving: OnceLock<(Arc<Hub>, Arc<Pool>)>,
+}
+
+impl Health {
+    pub fn waiting_for(&self, obstacle: Verdict) {
+        if self.obstacle.locked().replace(obstacle.clone()).as_ref() != Some(&obstacle) {
+            tracing::warn!("{}", obstacle.message);
+        }
+    }
+
+    pub fn serving(&self, hub: Arc<Hub>, pool: Arc<Pool>) {
+        let _ = self.serving.set((hub, pool));
+    }
+
+    /// A listener that gives no shells stays ready, so that logins still reach it and are recorded.
+    pub fn router(self: Arc<Self>, metrics: &ListenerMetrics) -> Router {
+        let health = self.clone();
+        let ready =
+            async move || if health.serving.get().is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        metrics::router(metrics.registry.clone())
+            .route("/readyz", get(ready))
+            .route("/status", get(async move || Json(self.status())))
+    }
+
+    fn status(&self) -> ListenerStatus {
+        let Some((hub, pool)) = self.serving.get() else {
+            return ListenerStatus { recording: self.obstacle.locked().clone(), ..ListenerStatus::default() };
+        };
+        let recording = match hub.store.failure() {
+            None => Verdict::good("Writable", "Evidence is being written."),
+            Some(cause) => Verdict::bad(
+                "VolumeUnwritable",
+                format!(
+                    "The evidence volume takes no writes, so nobody gets a shell: {cause}. Free, enlarge or remount it."
+                ),
+            ),
+        };
+        let mut status =
+            ListenerStatus { recording: Some(recording), warnings: hub.warnings(), ..ListenerStatus::default() };
+        status.counts.sessions = hub.metrics.sessions_open.get() as u32;
+        status.counts.connections = hub.metrics.connections_open.get() as u32;
+        pool.report(&mut status);
+        status
+    }
+}

@@ -1,0 +1,138 @@
+//! `skep listener`: wires one Honeypot's store, pods and protocols together, and stops them in order.
+
+mod health;
+mod upkeep;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use socket2::{Domain, Socket, Type};
+use tokio::net::TcpListener;
+use tokio::time::{sleep, timeout};
+
+use self::health::Health;
+use crate::api::{ListenerConfig, Verdict, names};
+use crate::event::Reason;
+use crate::evidence::store::{OpenError, Store};
+use crate::metrics::listener::ListenerMetrics;
+use crate::pods::{self, Pool};
+use crate::session::{self, Hub};
+use crate::ssh;
+
+const RETRY: Duration = Duration::from_secs(1);
+/// Of the pod's grace period. What is not sealed by then, the next listener seals.
+const STOP_PATIENCE: Duration = Duration::from_secs(names::LISTENER_GRACE_SECONDS as u64 - 10);
+const BACKLOG: i32 = 4096;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The configuration that the operator wrote
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// This pod's name, which names its journal
+    #[arg(long, env = names::POD_NAME_ENV)]
+    pod_name: String,
+    /// This pod's addresses, which sandboxes must fail to reach
+    #[arg(long, env = names::POD_IP_ENV, value_delimiter = ',', required = true)]
+    pod_ip: Vec<IpAddr>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let json = std::fs::read(&args.config).with_context(|| format!("cannot read {}", args.config.display()))?;
+    let config: Arc<ListenerConfig> = serde_json::from_slice(&json).context("the configuration is malformed")?;
+    let reasons: Vec<_> = Reason::ALL.iter().map(|(reason, _)| reason.as_str()).collect();
+    let metrics = Arc::new(ListenerMetrics::new(&config.name, &reasons)?);
+    let health = Arc::new(Health::default());
+    let mut told_to_stop = std::pin::pin!(super::signals::termination()?);
+    allow_many_descriptors();
+    tokio::spawn(axum::serve(listen(names::METRICS_PORT)?, health.clone().router(&metrics)).into_future());
+    tokio::spawn(pods::answer_probes(listen(names::PROBE_PORT)?));
+
+    // On loopback alone: it is reached by port-forward, and so by the owner's Kubernetes rights.
+    let review = TcpListener::bind((Ipv4Addr::LOCALHOST, names::REVIEW_PORT)).await.context("cannot serve reviews")?;
+    tokio::spawn(crate::review::serve(names::EVIDENCE_DIR.into(), review));
+
+    let (hub, pool) = tokio::select! {
+        started = start(&args, config, metrics, &health) => started?,
+        () = &mut told_to_stop => return Ok(()),
+    };
+    tracing::info!(honeypot = hub.config.name, "listening");
+    told_to_stop.await;
+
+    tracing::info!("collecting and sealing the sessions");
+    pool.stop();
+    let stopped = timeout(STOP_PATIENCE, async {
+        hub.stop().await;
+        pool.drained().await;
+    });
+    let stopped = stopped.await;
+    hub.logins.save().context("cannot save the planted credentials")?;
+    stopped.context("not every session was sealed in time; the next listener will see to them")
+}
+
+async fn start(
+    args: &Args,
+    config: Arc<ListenerConfig>,
+    metrics: Arc<ListenerMetrics>,
+    health: &Health,
+) -> anyhow::Result<(Arc<Hub>, Arc<Pool>)> {
+    // The lock comes first: until it is held, the pods and the unsealed sessions may be another listener's.
+    let store = loop {
+        match Store::open(Path::new(names::EVIDENCE_DIR), &args.pod_name) {
+            Ok(store) => break store,
+            Err(error) => {
+                let reason = if matches!(error, OpenError::Locked) { "VolumeLocked" } else { "VolumeUnwritable" };
+                health.waiting_for(Verdict::bad(reason, error.to_string()));
+            }
+        }
+        sleep(RETRY).await;
+    };
+    let client = pods::client().await.context("cannot make a Kubernetes client")?;
+    let pool = Pool::new(client, config.clone(), metrics.clone(), &args.pod_ip).await;
+    let hub = Hub::new(config.clone(), store, metrics, pool.clone());
+    session::recover(&hub, Reason::Interrupted, pool.orphans()).context("cannot list the unsealed sessions")?;
+    tokio::spawn(pool.clone().run());
+    tokio::spawn(upkeep::run(hub.clone()));
+
+    if let Some(spec) = config.spec.ssh.clone() {
+        let (secret, private) =
+            (spec.host_key_secret.as_ref().map(|_| Path::new(names::HOST_KEY_DIR)), hub.store.private());
+        let keys = tokio::task::spawn_blocking(move || ssh::host_keys(secret, &private)).await??;
+        let (hub, port) = (hub.clone(), listen(names::SSH_PORT)?);
+        tokio::spawn(async move { ssh::serve(hub, port, &spec, keys).await });
+    }
+    health.serving(hub.clone(), pool.clone());
+    Ok((hub, pool))
+}
+
+/// On both IP families where the pod has both.
+fn listen(port: u16) -> anyhow::Result<TcpListener> {
+    let bind = |address: SocketAddr| {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        socket.set_reuse_address(true)?;
+        socket.set_nonblocking(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        TcpListener::from_std(socket.into())
+    };
+    let bound = bind((Ipv6Addr::UNSPECIFIED, port).into()).or_else(|_| bind((Ipv4Addr::UNSPECIFIED, port).into()));
+    bound.with_context(|| format!("cannot listen on port {port}"))
+}
+
+/// Some runtimes start a container with a soft limit of 1,024, which is below `maxConnections`.
+fn allow_many_descriptors() {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+            tracing::warn!(%error, "cannot raise the limit on open files");
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What a sandbox pod's status means.
+
+use std::net::IpAddr;
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+
+use crate::api::{Verdict, names};
+use crate::event::Reason;
+
+/// Where a pod runs.
+#[derive(Clone)]
+pub(super) struct Node {
+    pub name: String,
+    pub addresses: Vec<IpAddr>,
+}
+
+pub(super) fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten())
+}
+
+/// The pod's node, once both containers run.
+pub(super) fn running_on(pod: &Pod) -> Option<Node> {
+    let status = pod.status.as_ref().filter(|status| status.pod_ip.is_some())?;
+    let running =
+        containers(pod).filter(|container| container.state.as_ref().is_some_and(|state| state.running.is_some()));
+    let addresses = status.host_ips.iter().flatten().map(|host| &host.ip).chain(&status.host_ip);
+    let mut addresses: Vec<IpAddr> = addresses.filter_map(|address| address.parse().ok()).collect();
+    addresses.sort();
+    addresses.dedup();
+    (running.count() == 2).then_some(Node { name: pod.spec.as_ref()?.node_name.clone()?, addresses })
+}
+
+/// Why a pod is not starting, though it still may.
+pub(super) fn obstacle(pod: &Pod) -> Option<Verdict> {
+    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
+    if let Some(unscheduled) = conditions.find(|condition| condition.reason.as_deref() == Some("Unschedulable")) {
+        let cause = unscheduled.message.as_deref().unwrap_or_default();
+        return Some(Verdict::bad("SandboxUnschedulable", format!("No node takes a sandbox pod: {cause}")));
+    }
+    containers(pod).find_map(|container| {
+        let waiting = container.state.as_ref()?.waiting.as_ref()?;
+        let (image, cause) = (&container.image, waiting.message.as_deref().unwrap_or_default());
+        match waiting.reason.as_deref()? {
+            "ContainerCreating" | "PodInitializing" => None,
+            reason if reason.contains("Image") => Some(Verdict::bad(
+                "ImagePullFailed",
+                format!(
+                    "The image {image} cannot be pulled; check sandbox.image and the chart's pull secrets: {cause}"
+                ),
+            )),
+            reason => Some(Verdict::bad("SandboxFailed", format!("A sandbox pod does not start: {reason}: {cause}"))),
+        }
+    })
+}
+
+/// Why a pod will never serve again, as a session's reason and in the cluster's words.
+pub(super) fn death(pod: &Pod) -> Option<(Reason, String)> {
+    let status = pod.status.as_ref()?;
+    let message = status.message.clone().unwrap_or_default();
+    let ended =
+        containers(pod).find_map(|container| Some((&container.name, container.state.as_ref()?.terminated.as_ref()?)));
+    match (status.reason.as_deref(), ended) {
+        (Some("Evicted"), _) if message.to_lowercase().contains("ephemeral") => Some((Reason::DiskLimit, message)),
+        (Some(reason), _) => Some((Reason::SandboxDied, format!("{reason}: {message}"))),
+        (None, Some((container, ended))) => {
+            let (reason, message) =
+                (ended.reason.as_deref().unwrap_or_default(), ended.message.as_deref().unwrap_or_default());
+            let cause = format!("its container {container} ended with status {}: {reason} {message}", ended.exit_code);
+            Some((if reason == "OOMKilled" { Reason::OutOfMemory } else { Reason::SandboxDied }, cause.trim().into()))
+        }
+        (None, None) => {
+            pod.metadata.deletion_timestamp.as_ref().map(|_| (Reason::SandboxDied, "it was deleted".into()))
+        }
+    }
+}
+
+pub(super) fn witness_may_run(pod: &Pod) -> bool {
+    containers(pod).any(|container| {
+        container.name == names::WITNESS_CONTAINER
+            && container.state.as_ref().is_some_and(|state| state.running.is_some())
+    })
+}

@@ -1,0 +1,93 @@
+//! What the server offers: Debian 12's OpenSSH, in its order, and after that what old clients need.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use russh::keys::{Algorithm, EcdsaCurve, HashAlg, PrivateKey};
+use russh::server::Config;
+use russh::{MethodKind, MethodSet, Preferred, SshId, cipher, compression, kex, mac};
+
+use crate::api::SshSpec;
+
+/// Refused logins on one connection. OpenSSH allows 6; each further guess is evidence.
+pub(super) const MAX_ATTEMPTS: usize = 20;
+
+const KEX: &[kex::Name] = &[
+    kex::SNTRUP761X25519_SHA512,
+    kex::SNTRUP761X25519_SHA512_OPENSSH,
+    kex::CURVE25519,
+    kex::CURVE25519_PRE_RFC_8731,
+    kex::ECDH_SHA2_NISTP256,
+    kex::ECDH_SHA2_NISTP384,
+    kex::ECDH_SHA2_NISTP521,
+    kex::DH_GEX_SHA256,
+    kex::DH_G16_SHA512,
+    kex::DH_G18_SHA512,
+    kex::DH_G14_SHA256,
+    kex::DH_G14_SHA1,
+    kex::DH_GEX_SHA1,
+    kex::DH_G1_SHA1,
+    kex::EXTENSION_OPENSSH_STRICT_KEX_AS_SERVER,
+];
+const HOST_KEYS: &[Algorithm] = &[
+    Algorithm::Rsa { hash: Some(HashAlg::Sha512) },
+    Algorithm::Rsa { hash: Some(HashAlg::Sha256) },
+    Algorithm::Ecdsa { curve: EcdsaCurve::NistP256 },
+    Algorithm::Ecdsa { curve: EcdsaCurve::NistP384 },
+    Algorithm::Ecdsa { curve: EcdsaCurve::NistP521 },
+    Algorithm::Ed25519,
+    Algorithm::Rsa { hash: None },
+];
+const CIPHERS: &[cipher::Name] = &[
+    cipher::CHACHA20_POLY1305,
+    cipher::AES_128_CTR,
+    cipher::AES_192_CTR,
+    cipher::AES_256_CTR,
+    cipher::AES_128_GCM,
+    cipher::AES_256_GCM,
+    cipher::AES_128_CBC,
+    cipher::AES_192_CBC,
+    cipher::AES_256_CBC,
+    cipher::TRIPLE_DES_CBC,
+];
+const MACS: &[mac::Name] = &[
+    mac::HMAC_SHA256_ETM,
+    mac::HMAC_SHA512_ETM,
+    mac::HMAC_SHA1_ETM,
+    mac::HMAC_SHA256,
+    mac::HMAC_SHA512,
+    mac::HMAC_SHA1,
+];
+const COMPRESSION: &[compression::Name] = &[compression::NONE, compression::ZLIB_LEGACY];
+
+pub(super) fn methods() -> MethodSet {
+    [MethodKind::PublicKey, MethodKind::Password, MethodKind::KeyboardInteractive].as_slice().into()
+}
+
+pub(super) fn server(spec: &SshSpec, keys: Vec<PrivateKey>) -> Config {
+    let held = |algorithm: &&Algorithm| {
+        keys.iter()
+            .any(|key| key.algorithm() == **algorithm || key.algorithm().is_rsa() && (*algorithm).clone().is_rsa())
+    };
+    Config {
+        server_id: SshId::Standard(spec.server_version.clone().into()),
+        methods: methods(),
+        auth_rejection_time: Duration::ZERO,
+        auth_rejection_time_initial: Some(Duration::ZERO),
+        preferred: Preferred {
+            kex: Cow::Borrowed(KEX),
+            key: HOST_KEYS.iter().filter(held).cloned().collect(),
+            host_key_certificates: Cow::Borrowed(&[]),
+            cipher: Cow::Borrowed(CIPHERS),
+            mac: Cow::Borrowed(MACS),
+            compression: Cow::Borrowed(COMPRESSION),
+        },
+        keys,
+        // russh counts a client's first question, which methods there are, as a refusal.
+        max_auth_attempts: MAX_ATTEMPTS + 1,
+        // Keepalives reset russh's timer, so the session keeps its own.
+        inactivity_timeout: None,
+        channel_buffer_size: 4,
+        ..Config::default()
+    }
+}
