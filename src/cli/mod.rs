@@ -41,6 +41,8 @@ enum Command {
     Export(read::export::Args),
     /// Check the seals, and name what was altered or is missing
     Verify(read::verify::Args),
+    /// Serve the web page on this machine
+    Ui(read::ui::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 
@@ -70,6 +72,7 @@ impl Command {
             Self::Tail(args) => read::tail::run(args).await,
             Self::Export(args) => read::export::run(args).await,
             Self::Verify(args) => read::verify::run(args).await,
+            Self::Ui(args) => read::ui::run(args).await,
             Self::Completions(args) => completions::run(args, Cli::command()),
             Self::Listener(args) => listener::run(args).await,
             Self::Reader => read::reader::run().await,

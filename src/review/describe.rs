@@ -56,6 +56,7 @@ pub fn describe(event: &Event) -> Description {
             let facts = format!("{}, {}, by {how}{cut}", size(file.size), file.file_type);
             ("file", File, format!("{}  {}  ({facts})", spelled(&file.path), short(&file.sha256)))
         }
+        Body::FileOriginal { path, sha256, .. } => ("original", Quiet, format!("{}  {}", spelled(path), short(sha256))),
         Body::FileCreated(made) => ("created", Plain, node(made)),
         Body::FileAltered(altered) => ("altered", Plain, node(altered)),
         Body::FileRenamed { path, target } => ("renamed", Plain, format!("{} to {}", spelled(path), spelled(target))),

@@ -14,6 +14,7 @@ pub mod store;
 pub mod terminal;
 pub mod timeline;
 pub mod verify;
+pub mod web;
 
 use std::io::{self, Write};
 

@@ -16,8 +16,6 @@ use crate::evidence::read::Place;
 pub enum Request {
     /// The [`Place`] of the one session whose id starts so.
     Locate { prefix: String },
-    /// The hash of the one captured file whose hash starts so.
-    LocateCapture { prefix: String },
     /// The bytes of a file of the format.
     File { path: String },
     /// A [`Total`], then a [`Listed`] a line.

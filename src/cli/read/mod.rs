@@ -6,6 +6,7 @@ pub mod replay;
 pub mod sessions;
 pub mod show;
 pub mod tail;
+pub mod ui;
 pub mod verify;
 
 mod cluster;

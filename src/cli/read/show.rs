@@ -50,7 +50,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
             for item in &session.timeline {
                 match item.event.body {
                     Body::CommandFinished(_) => {}
-                    Body::ProcessStarted(_) if !args.processes => {}
+                    Body::ProcessStarted(_) | Body::FileOriginal { .. } if !args.processes => {}
                     _ => entry(out, item, lines)?,
                 }
             }

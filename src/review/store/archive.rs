@@ -10,7 +10,7 @@ use flate2::bufread::MultiGzDecoder;
 use super::events::Head;
 use super::index::Index;
 use super::list::select;
-use crate::event::{Body, Event};
+use crate::event::{Body, Capture, Event};
 use crate::evidence::format::{EVENTS, FILES, FORMAT_FILE, SEAL, SEALED, Seal};
 use crate::evidence::hash::is_sha256;
 use crate::evidence::read::{Place, Volume, is_evidence};
@@ -58,8 +58,8 @@ fn references(volume: &Volume, place: &Place, all: bool, connection: &mut dyn Fn
     if let Some(mut lines) = lines {
         while let Some(event) = lines.parsed::<Event>()? {
             connection(&event.origin.connection);
-            if let Body::FileCaptured(capture) = event.body {
-                captures.insert(capture.sha256);
+            if let Body::FileCaptured(Capture { sha256, .. }) | Body::FileOriginal { sha256, .. } = event.body {
+                captures.insert(sha256);
             }
         }
     }

@@ -20,8 +20,7 @@ use self::index::Index;
 use super::filter::hex_prefix;
 use super::request::Request;
 use super::{Error, Result, write_line};
-use crate::evidence::format::{FILES, Frame, FrameKind, METADATA, Metadata, RECORDING};
-use crate::evidence::hash::is_sha256;
+use crate::evidence::format::{Frame, FrameKind, METADATA, Metadata, RECORDING};
 use crate::evidence::read::{Place, Volume, is_evidence};
 
 /// A copy with fewer sessions is quick without an index, and so is never written to.
@@ -60,7 +59,6 @@ impl Store {
         let (volume, index) = (&Volume::open(&self.root)?, &self.index);
         match request {
             Request::Locate { prefix } => write_line(out, &locate(volume, &prefix)?),
-            Request::LocateCapture { prefix } => write_line(out, &locate_capture(volume, &prefix)?),
             Request::File { path } => {
                 let file = if is_evidence(&path) { volume.file(&path)? } else { None };
                 let mut file = file.ok_or_else(|| Error::NotFound(format!("the evidence has no {path}")))?;
@@ -92,29 +90,11 @@ fn locate(volume: &Volume, prefix: &str) -> Result<Place> {
             found.extend(volume.sessions(date)?.into_iter().filter(|id| id.starts_with(&prefix)).take(4).map(place));
         }
     }
-    only(found, "session", &prefix, |place| &place.session)
-}
-
-fn locate_capture(volume: &Volume, prefix: &str) -> Result<String> {
-    let prefix = hex_prefix("a file's hash", prefix)?;
-    if is_sha256(&prefix) && volume.file(&format!("{FILES}/{prefix}"))?.is_some() {
-        return Ok(prefix);
-    }
-    let mut found = Vec::new();
-    volume.each_name(FILES, |name| {
-        if is_sha256(&name) && name.starts_with(&prefix) && found.len() < 4 {
-            found.push(name);
-        }
-    })?;
-    only(found, "captured file", &prefix, |hash| hash)
-}
-
-fn only<T>(mut found: Vec<T>, what: &str, prefix: &str, name: impl Fn(&T) -> &String) -> Result<T> {
     if found.len() > 1 {
-        let names: Vec<_> = found.iter().take(4).map(|each| name(each).as_str()).collect();
-        return Err(Error::Invalid(format!("more than one {what} starts with {prefix}: {}", names.join(", "))));
+        let ids: Vec<_> = found.iter().take(4).map(|place| place.session.as_str()).collect();
+        return Err(Error::Invalid(format!("more than one session starts with {prefix}: {}", ids.join(", "))));
     }
-    found.pop().ok_or_else(|| Error::NotFound(format!("no {what} starts with {prefix}")))
+    found.pop().ok_or_else(|| Error::NotFound(format!("no session starts with {prefix}")))
 }
 
 fn excerpts(volume: &Volume, place: &Place, limit: u64, out: &mut dyn Write) -> Result<()> {
