@@ -10,7 +10,7 @@ import urllib.request
 import paramiko
 
 from .evidence import Evidence
-from .lab import LAB_DIR, VISITOR, apply, get, kubectl, lab, run, skep, until
+from .lab import LAB_DIR, NODE, VISITOR, apply, get, kubectl, lab, run, skep, until
 
 # As key=value,...: put on every Honeypot, for an operator that was started with --selector.
 LABELS = dict(pair.split("=") for pair in os.environ.get("SKEP_TEST_LABELS", "").split(",") if pair)
@@ -72,7 +72,10 @@ class Honeypot:
             return listener and f"destination {listener['status'].get('podIP')}:" in lab("node", "iptables-save")
 
         until(routed, "the Service's route")
-        endpoints = {e["protocol"]: e["address"].split(":") for e in self.status["endpoints"]}
+        endpoints = {
+            e["protocol"]: (NODE, e["nodePort"]) if e.get("nodePort") else e["address"].split(":")
+            for e in self.status["endpoints"]
+        }
         self.host = next(iter(endpoints.values()))[0]
         self.ports = {protocol: int(port) for protocol, (_, port) in endpoints.items()}
         return self
@@ -198,7 +201,11 @@ class Honeypots:
         return name
 
     def __call__(self, spec, name="hp", namespace=None, wait=True):
-        """To start several side by side, pass `wait=False` and call `wait_ready` on each."""
+        """To start several side by side, pass `wait=False` and call `wait_ready` on each.
+
+        The Service is a NodePort unless the spec says otherwise: a cluster IP hides a source outside the cluster.
+        """
+        spec = {**spec, "service": {"type": "NodePort", **spec.get("service", {})}}
         honeypot = Honeypot(namespace or self.namespace(), name)
         apply(honeypot.manifest(spec))
         self.made.append(honeypot)
