@@ -2,7 +2,11 @@
 
 use std::io::{self, Write};
 
-use crate::{api, event::EVENT_TYPES};
+use crate::{
+    api,
+    event::{EVENT_TYPES, Event},
+    evidence::format::{Changes, Frame, Metadata, Seal},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,11 +17,30 @@ pub struct Args {
 enum File {
     /// The Honeypot CustomResourceDefinition
     Crd,
+    /// The JSON Schema of an event
+    Event,
+    /// That of a line of recording.jsonl
+    Recording,
+    /// That of metadata.json
+    Metadata,
+    /// That of changes.json
+    Changes,
+    /// That of seal.json
+    Seal,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let text = match args.file {
         File::Crd => serde_yaml::to_string(&api::crd(EVENT_TYPES))?,
+        File::Event => schema::<Event>()?,
+        File::Recording => schema::<Frame>()?,
+        File::Metadata => schema::<Metadata>()?,
+        File::Changes => schema::<Changes>()?,
+        File::Seal => schema::<Seal>()?,
     };
     Ok(io::stdout().write_all(text.as_bytes())?)
+}
+
+fn schema<T: schemars::JsonSchema>() -> serde_json::Result<String> {
+    serde_json::to_string_pretty(&schemars::schema_for!(T)).map(|json| json + "\n")
 }

@@ -95,7 +95,7 @@ pub fn main() -> ExitCode {
         Some("kubectl-skep") => "kubectl skep",
         _ => "skep",
     };
-    let Cli { command } = Cli::parse_from([program.into()].into_iter().chain(words));
+    let Cli { command } = Cli::parse_from([program.into()].into_iter().chain(read::subcommand_first(words.collect())));
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,skep=info")))
         .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())

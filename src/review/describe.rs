@@ -60,9 +60,6 @@ pub fn describe(event: &Event) -> Description {
         Body::FileCreated(made) => ("created", Plain, node(made)),
         Body::FileAltered(altered) => ("altered", Plain, node(altered)),
         Body::FileRenamed { path, target } => ("renamed", Plain, format!("{} to {}", spelled(path), spelled(target))),
-        Body::FileOriginal { path, size: bytes, .. } => {
-            ("original", Plain, format!("{}  ({})", spelled(path), size(*bytes)))
-        }
         Body::FileDeleted { path } => ("deleted", Plain, spelled(path)),
         Body::FileDownloaded { path, size: bytes, via } => {
             ("taken", File, format!("{}  ({}, by {})", spelled(path), size(*bytes), via.as_str()))

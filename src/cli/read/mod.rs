@@ -14,6 +14,8 @@ mod print;
 pub mod reader;
 mod source;
 
+use std::ffi::OsString;
+
 use crate::event::{Protocol, Time};
 use crate::review::filter::{Filter, parse_time};
 
@@ -83,4 +85,21 @@ impl Output {
     fn is_json(&self) -> bool {
         self.output == Printed::Json
     }
+}
+
+/// kubectl's users also put `-n` and `--context` before the subcommand.
+pub fn subcommand_first(mut words: Vec<OsString>) -> Vec<OsString> {
+    let mut flags = 0;
+    while let Some(word) = words.get(flags).and_then(|word| word.to_str()) {
+        match word.split('=').next() {
+            Some("-n" | "--namespace" | "--context" | "--kubeconfig") => {
+                flags += if word.contains('=') { 1 } else { 2 }
+            }
+            _ => break,
+        }
+    }
+    if let Some(start) = words.get_mut(..=flags) {
+        start.rotate_right(1);
+    }
+    words
 }

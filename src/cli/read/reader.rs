@@ -14,13 +14,12 @@ use tokio::time::{Instant, sleep};
 
 use super::cluster::{Cluster, call, has_status, is_running};
 use crate::Locked;
-use crate::api::names::{self, COMPONENT_LABEL, EVIDENCE_DIR, LISTENER_UID, REVIEW_PORT};
+use crate::api::names::{
+    self, COMPONENT_LABEL, EVIDENCE_DIR, IMAGE_ANNOTATION, LISTENER_UID, PULL_SECRETS_ANNOTATION, REVIEW_PORT,
+};
 use crate::review::client::Client;
 
 const READS_LABEL: &str = "skep.dev/reads";
-/// The operator leaves these on the claim, which outlives all else.
-const IMAGE_ANNOTATION: &str = "skep.dev/image";
-const PULL_SECRETS_ANNOTATION: &str = "skep.dev/pull-secrets";
 
 /// The pod stops when its client has been silent for this long, as after `kill -9`.
 const IDLE: Duration = Duration::from_secs(90);
