@@ -5,6 +5,7 @@ mod listener;
 pub mod names;
 mod network;
 mod protocols;
+mod reference;
 mod sandbox;
 mod spec;
 mod status;
@@ -14,6 +15,7 @@ pub use crd::crd;
 pub use listener::{ListenerConfig, ListenerStatus, Verdict, Warning};
 pub use network::{Cidrs, ProbeTarget, host_and_port};
 pub use protocols::{AcceptKeys, LoginAction, LoginRule, McpSpec, SshSpec};
+pub use reference::reference;
 pub use sandbox::{Amounts, BaitFile, SandboxLimits, SandboxResources, SandboxSpec};
 pub use spec::{
     AlertsSpec, EvidenceSpec, Honeypot, HoneypotSpec, Limits, ListenerResources, ListenerSpec, LogFormat, ServiceSpec,

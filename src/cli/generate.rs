@@ -17,6 +17,8 @@ pub struct Args {
 enum File {
     /// The Honeypot CustomResourceDefinition
     Crd,
+    /// The reference page for Honeypots
+    Reference,
     /// The JSON Schema of an event
     Event,
     /// That of a line of recording.jsonl
@@ -37,6 +39,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         File::Metadata => schema::<Metadata>()?,
         File::Changes => schema::<Changes>()?,
         File::Seal => schema::<Seal>()?,
+        File::Reference => api::reference(&api::crd(EVENT_TYPES)),
     };
     Ok(io::stdout().write_all(text.as_bytes())?)
 }

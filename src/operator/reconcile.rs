@@ -52,7 +52,8 @@ async fn converge(honeypot: &Stored, context: &Context) -> Result<Applied, Probl
     let pull_secrets = fetch_pull_secrets(context).await?;
     let valid = validate(honeypot, &context.settings)?;
     teardown::add_finalizer(honeypot, context).await?;
-    let (namespace, pod_owner) = apply_sandboxes(context, desired::sandboxes(&valid, &pull_secrets)).await?;
+    let (namespace, pod_owner) =
+        apply_sandboxes(context, desired::sandboxes(&valid, &context.settings, &pull_secrets)).await?;
     let listener = desired::listener(&valid, &context.settings, &pull_secrets, &namespace, &pod_owner);
     apply_listener(context, &valid, listener).await
 }

@@ -96,6 +96,7 @@ spec:
                       - command.started
                       - command.finished
                       - file.captured
+                      - file.original
                       - file.created
                       - file.altered
                       - file.renamed

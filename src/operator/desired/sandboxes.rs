@@ -1,5 +1,7 @@
 //! The namespace in which a Honeypot's sandbox pods run, and the fences around it.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::{
     core::v1::{ConfigMap, Namespace, ResourceQuota, Secret},
     networking::v1::NetworkPolicy,
@@ -8,7 +10,10 @@ use k8s_openapi::api::{
 use serde_json::json;
 
 use super::{Child, pull_secret};
-use crate::{api::names, operator::validate::Valid};
+use crate::{
+    api::{SandboxSpec, names},
+    operator::{Settings, validate::Valid},
+};
 
 /// On a sandbox namespace: its Honeypot's UID. The chart's admission policy selects by it.
 pub const SANDBOX_LABEL: &str = "skep.dev/sandbox";
@@ -27,7 +32,7 @@ pub struct Sandboxes {
     pub rights: Child,
 }
 
-pub fn sandboxes(Valid { id, spec }: &Valid, pull_secrets: &[Secret]) -> Sandboxes {
+pub fn sandboxes(Valid { id, spec }: &Valid, settings: &Settings, pull_secrets: &[Secret]) -> Sandboxes {
     let name = id.sandbox_namespace();
     let inside = Some(name.as_str());
     // Pods that are being collected or are terminating count too, while their replacements start.
@@ -39,12 +44,29 @@ pub fn sandboxes(Valid { id, spec }: &Valid, pull_secrets: &[Secret]) -> Sandbox
         "subjects": [{"kind": "ServiceAccount", "namespace": id.namespace, "name": names::listener(&id.name)}],
     });
     Sandboxes {
-        namespace: Child::new::<Namespace>(id, None, &name, json!({}))
-            .labelled([(SANDBOX_LABEL, id.uid.as_str()), ("pod-security.kubernetes.io/enforce", "baseline")]),
+        namespace: Child {
+            annotations: admitted(&spec.sandbox, settings),
+            ..Child::new::<Namespace>(id, None, &name, json!({}))
+        }
+        .labelled([(SANDBOX_LABEL, id.uid.as_str()), ("pod-security.kubernetes.io/enforce", "baseline")]),
         policy: Child::new::<NetworkPolicy>(id, inside, names::SANDBOX_POLICY, json!({"spec": deny_all})),
         quota: Child::new::<ResourceQuota>(id, inside, "sandboxes", json!({"spec": {"hard": hard}})),
         pod_owner: Child::new::<ConfigMap>(id, inside, POD_OWNER, json!({})),
         pull_secrets: pull_secrets.iter().map(|original| pull_secret(id, &name, original)).collect(),
         rights: Child::new::<RoleBinding>(id, inside, "listener", rights),
     }
+}
+
+/// What the chart's admission policy holds this Honeypot's pods to, beyond the shape that all sandboxes have.
+fn admitted(sandbox: &SandboxSpec, settings: &Settings) -> BTreeMap<String, String> {
+    let terms: Vec<_> = sandbox.node_selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    [
+        (names::IMAGE_ANNOTATION, settings.image.clone()),
+        ("skep.dev/sandbox-image", sandbox.image.clone()),
+        ("skep.dev/runtime-class", sandbox.runtime_class_name.clone().unwrap_or_default()),
+        ("skep.dev/host-users", sandbox.host_users.unwrap_or(true).to_string()),
+        ("skep.dev/node-selector", terms.join(",")),
+    ]
+    .map(|(key, value)| (key.to_owned(), value))
+    .into()
 }

@@ -1,0 +1,59 @@
+groups:
+  - name: skep
+    rules:
+      - alert: SkepOperatorDown
+        expr: absent(skep_reconciles_total)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The Skep operator is not being scraped, so a listener that is down would go unnoticed.
+      - alert: SkepListenerDown
+        expr: |
+          max by (namespace, honeypot) (
+            label_replace(skep_honeypot_listener_up, "namespace", "$1", "honeypot_namespace", "(.*)")
+          ) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} has no listener. Its Ready condition says why."
+      - alert: SkepNotContained
+        expr: max by (namespace, honeypot) (skep_contained) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} gives no shells. Its Contained condition says why."
+      - alert: SkepNotRecording
+        expr: max by (namespace, honeypot) (skep_recording) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} cannot write evidence, and runs no commands."
+      - alert: SkepVolumeFilling
+        expr: max by (namespace, honeypot) (skep_evidence_bytes / skep_evidence_capacity_bytes) > 0.75
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} will drop its oldest evidence. Raise evidence.size."
+      - alert: SkepPoolEmpty
+        expr: |
+          max by (namespace, honeypot) (skep_sandboxes{state="warm"}) == 0
+          and max by (namespace, honeypot) (skep_sandboxes_warm_wanted) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} has no warm sandbox, so visitors wait or are refused."
+      - alert: SkepAlertDeliveryFailing
+        expr: sum by (namespace, honeypot) (increase(skep_alerts_total{result=~"failed|dropped"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} cannot post to its webhook. Try skep alert-test."
+      - alert: SkepTouched
+        expr: sum by (namespace, honeypot) (increase(skep_connections_total[10m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "Someone connected to {{ $labels.namespace }}/{{ $labels.honeypot }}."
+      - alert: SkepBaitRead
+        expr: sum by (namespace, honeypot) (increase(skep_bait_reads_total[10m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A visitor of {{ $labels.namespace }}/{{ $labels.honeypot }} read a bait file."
