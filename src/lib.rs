@@ -15,6 +15,7 @@ pub mod session;
 // Everything that faces a cluster, a visitor or an owner.
 #[cfg(target_os = "linux")]
 pub mod guest;
+pub mod mcp;
 pub mod operator;
 pub mod pods;
 pub mod review;

@@ -46,15 +46,18 @@ impl Admission {
             return Err(Reason::MaxConnectionsPerSource);
         }
         if state.open >= self.most {
-            let (place, token) = state.weakest(held).ok_or(Reason::MaxConnections)?;
-            token.cancel();
-            state.remove(place);
+            state.push_out(held)?;
         }
-        state.open += 1;
-        state.last_number += 1;
-        let number = state.last_number;
-        state.sources.entry(source).or_default().insert(number, Some(pushed_out));
-        Ok(Place { source, number })
+        Ok(state.add(source, Some(pushed_out)))
+    }
+
+    /// A place for a trusted proxy's connection, which no limit per source applies to: its clients take their own.
+    pub fn admit_relay(&self, address: IpAddr) -> Result<Place, Reason> {
+        let (source, mut state) = (source_of(address), self.state.locked());
+        if state.open >= self.most {
+            state.push_out(0)?;
+        }
+        Ok(state.add(source, None))
     }
 
     pub fn protect(&self, place: Place) {
@@ -70,6 +73,20 @@ impl Admission {
 }
 
 impl State {
+    fn add(&mut self, source: IpAddr, pushed_out: Option<CancellationToken>) -> Place {
+        self.open += 1;
+        self.last_number += 1;
+        self.sources.entry(source).or_default().insert(self.last_number, pushed_out);
+        Place { source, number: self.last_number }
+    }
+
+    fn push_out(&mut self, more_than: usize) -> Result<(), Reason> {
+        let (place, token) = self.weakest(more_than).ok_or(Reason::MaxConnections)?;
+        token.cancel();
+        self.remove(place);
+        Ok(())
+    }
+
     fn weakest(&self, more_than: usize) -> Option<(Place, CancellationToken)> {
         let candidates = self.sources.iter().filter(|(_, held)| held.len() > more_than).filter_map(|(source, held)| {
             let (number, token) = held.iter().find_map(|(number, token)| Some((*number, token.as_ref()?)))?;

@@ -34,11 +34,16 @@ impl Voice {
     }
 }
 
+/// Events that wait for a session's timeline, for a visitor who comes on one connection after another.
+#[derive(Clone, Default)]
+pub struct Backlog(Arc<Mutex<Vec<u8>>>);
+
 pub struct Connection {
     pub(super) hub: Arc<Hub>,
     pub(super) voice: Arc<Voice>,
     opened: Instant,
     ignored: bool,
+    relay: bool,
     pushed_out: CancellationToken,
     state: Mutex<State>,
 }
@@ -47,8 +52,9 @@ pub struct Connection {
 struct State {
     place: Option<Place>,
     session: Option<Arc<Session>>,
-    /// JSON lines.
-    backlog: Vec<u8>,
+    backlog: Backlog,
+    /// The backlog is that of the visitor whom the connection serves for now.
+    backlog_is_lent: bool,
     closed: bool,
 }
 
@@ -71,15 +77,33 @@ impl Connection {
             dst_ip: destination.ip().to_canonical(),
             dst_port: destination.port(),
         };
-        let ignored = hub.config.spec.ignore_sources.contains(origin.src_ip);
-        if ignored {
+        let proxies =
+            hub.config.spec.mcp.as_ref().filter(|_| protocol == Protocol::Mcp).map(|mcp| &mcp.trusted_proxies);
+        let relay = proxies.is_some_and(|proxies| proxies.contains(origin.src_ip));
+        Self::admit(hub, origin, proxy, relay)
+    }
+
+    /// Opens the record of a client whose requests come through this relay. Its own port is not known.
+    pub fn on_behalf_of(&self, client: IpAddr) -> Option<Arc<Self>> {
+        let origin =
+            Origin { connection: random_id(6), src_ip: client.to_canonical(), src_port: 0, ..self.origin().clone() };
+        Self::admit(self.hub.clone(), origin, Some(self.origin().src_ip), false)
+    }
+
+    fn admit(hub: Arc<Hub>, origin: Origin, proxy: Option<IpAddr>, relay: bool) -> Option<Arc<Self>> {
+        let ignored = relay || hub.config.spec.ignore_sources.contains(origin.src_ip);
+        if ignored && !relay {
             hub.metrics.connections_ignored.with_label_values(&["ignored_source"]).inc();
         }
         hub.metrics.connections_open.inc();
         let pushed_out = CancellationToken::new();
-        let place = hub.admission.admit(origin.src_ip, pushed_out.clone());
+        let place = match relay {
+            true => hub.admission.admit_relay(origin.src_ip),
+            false => hub.admission.admit(origin.src_ip, pushed_out.clone()),
+        };
         let state = Mutex::new(State { place: place.ok(), ..State::default() });
-        let connection = Self { hub, voice: Voice::new(origin, 0), opened: Instant::now(), ignored, pushed_out, state };
+        let connection =
+            Self { hub, voice: Voice::new(origin, 0), opened: Instant::now(), ignored, relay, pushed_out, state };
         connection.emit(Body::ConnectionOpened { proxy: proxy.map(|proxy| proxy.to_canonical().to_string()) });
         place.inspect_err(|reason| connection.close(*reason, None)).ok()?;
         Some(Arc::new(connection))
@@ -102,6 +126,27 @@ impl Connection {
         self.ignored
     }
 
+    /// It comes from `mcp.trustedProxies`. It is not recorded itself: see [`Connection::on_behalf_of`].
+    pub fn is_relay(&self) -> bool {
+        self.relay
+    }
+
+    pub fn is_in(&self, session: &Arc<Session>) -> bool {
+        self.state.locked().session.as_ref().is_some_and(|own| Arc::ptr_eq(own, session))
+    }
+
+    /// Leaves its session, if it has one. Its events wait in `backlog` from here on, with those that are nobody's yet.
+    pub fn turn_to(&self, backlog: Option<&Backlog>) {
+        let mut state = self.state.locked();
+        if let Some(former) = state.session.take() {
+            former.leave(Reason::ClientClosed);
+        }
+        let former = std::mem::replace(&mut state.backlog, backlog.cloned().unwrap_or_default());
+        if !std::mem::replace(&mut state.backlog_is_lent, backlog.is_some()) {
+            state.backlog.add(&former.take(), false);
+        }
+    }
+
     /// Records an event: in the session's timeline too, at once or when the connection gets one.
     pub fn emit(&self, body: Body) {
         if self.ignored {
@@ -110,7 +155,7 @@ impl Connection {
         if let Body::ClientIdentified(client) = &body {
             self.hub.sources.note(self.origin().src_ip, &client.version);
         }
-        let mut state = self.state.locked();
+        let state = self.state.locked();
         if let Some(session) = &state.session {
             let need = if matches!(body, Body::ConnectionClosed { .. }) { Need::Closing } else { Need::Live };
             // A failure has ended the session, which ends this connection.
@@ -119,12 +164,8 @@ impl Connection {
         }
         let event = self.voice.event(None, body);
         self.hub.publish(&event);
-        let decisive = matches!(event.body, Body::LoginAccepted(_));
-        if let Some(line) =
-            json_line(&event).ok().filter(|line| decisive || state.backlog.len() + line.len() <= BACKLOG_LIMIT)
-        {
-            state.backlog.reserve_exact(line.len());
-            state.backlog.extend(line);
+        if let Ok(line) = json_line(&event) {
+            state.backlog.add(&line, matches!(event.body, Body::LoginAccepted(_)));
         }
     }
 
@@ -137,7 +178,7 @@ impl Connection {
         if let Some(former) = state.session.replace(session.clone()) {
             former.leave(Reason::ClientClosed);
         }
-        session.adopt(&std::mem::take(&mut state.backlog));
+        session.adopt(&state.backlog.take());
     }
 
     /// Returns when the connection must end whatever its session does.
@@ -163,6 +204,20 @@ impl Connection {
         if let Some(session) = &state.session {
             session.leave(reason);
         }
+    }
+}
+
+impl Backlog {
+    fn add(&self, lines: &[u8], past_limit: bool) {
+        let mut held = self.0.locked();
+        if past_limit || held.len() + lines.len() <= BACKLOG_LIMIT {
+            held.reserve_exact(lines.len());
+            held.extend(lines);
+        }
+    }
+
+    fn take(&self) -> Vec<u8> {
+        std::mem::take(&mut self.0.locked())
     }
 }
 

@@ -169,7 +169,10 @@ impl Session {
         let mut state = self.state.locked();
         if state.end.is_none() {
             state.connections += 1;
-            (state.left, state.active, state.voice) = (None, Instant::now(), connection.voice.clone());
+            (state.left, state.voice) = (None, connection.voice.clone());
+            if self.keep == Keep::WhileConnected {
+                state.active = Instant::now();
+            }
         }
         state.end.is_none()
     }

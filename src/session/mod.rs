@@ -29,7 +29,7 @@ mod witness;
 
 pub use accept::{Socket, accept};
 pub use command::{Command, Outcome};
-pub use connection::Connection;
+pub use connection::{Backlog, Connection};
 pub use hub::Hub;
 pub use lifecycle::{Keep, Session, Shell};
 pub use link::{Link, LinkError, Witnessed};
@@ -37,3 +37,4 @@ pub use logins::Admitted;
 pub use process::Process;
 pub use recovery::recover;
 pub use sandbox::{Attachment, Identity, Pod, Sandbox, Sandboxes};
+pub use sources::source_of;

@@ -14,7 +14,7 @@ const LATEST: usize = 20;
 const DIFFERENT: usize = 3;
 
 /// The address that limits apply to. One IPv6 host commonly has a whole /64.
-pub(super) fn source_of(address: IpAddr) -> IpAddr {
+pub fn source_of(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
         address => address,

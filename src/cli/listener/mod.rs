@@ -20,7 +20,7 @@ use crate::evidence::store::{OpenError, Store};
 use crate::metrics::listener::ListenerMetrics;
 use crate::pods::{self, Pool};
 use crate::session::{self, Hub};
-use crate::ssh;
+use crate::{mcp, ssh};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// Of the pod's grace period. What is not sealed by then, the next listener seals.
@@ -103,6 +103,9 @@ async fn start(
         let keys = tokio::task::spawn_blocking(move || ssh::host_keys(secret, &private)).await??;
         let (hub, port) = (hub.clone(), listen(names::SSH_PORT)?);
         tokio::spawn(async move { ssh::serve(hub, port, &spec, keys).await });
+    }
+    if let Some(spec) = config.spec.mcp.clone() {
+        tokio::spawn(mcp::serve(hub.clone(), listen(names::MCP_PORT)?, spec));
     }
     health.serving(hub.clone(), pool.clone());
     Ok((hub, pool))

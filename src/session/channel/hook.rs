@@ -66,6 +66,10 @@ impl Hook {
         }
     }
 
+    pub fn nonce(&self) -> &str {
+        &self.nonce
+    }
+
     pub fn preamble(&self) -> Raw {
         PREAMBLE.replace("NONCE", &self.nonce).into()
     }

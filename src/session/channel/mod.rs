@@ -2,6 +2,7 @@
 
 mod hook;
 mod inbox;
+pub mod lasting;
 mod piped;
 mod pump;
 mod scp;

@@ -1,0 +1,141 @@
+//! One HTTP request: reading its body within the limits, recording it, and the forms that an answer takes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::StatusCode;
+use hyper::body::{Body as _, Incoming};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::http::request::Parts;
+use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::event::{Body, McpRequest, Text};
+use crate::session::Connection;
+
+const BODY_LIMIT: usize = 1024 * 1024;
+const BODY_PATIENCE: Duration = Duration::from_secs(30);
+/// A request or an answer up to this size needs no share of the memory for large ones.
+pub(super) const SMALL: usize = 16 * 1024;
+/// The most of a request's parameters that its event holds. A command is whole in its own event.
+const RECORDED: usize = 8 * 1024;
+/// The most of a name that an event holds.
+const NAME_LIMIT: usize = 256;
+
+pub(super) type Response = hyper::Response<Full<Bytes>>;
+
+/// One that is dropped unrecorded, as when its client leaves half way, is recorded with status 0.
+pub(super) struct Exchange {
+    pub connection: Arc<Connection>,
+    pub head: Parts,
+    pub body: Vec<u8>,
+    /// The body's share of memory.
+    pub memory: Option<Arc<OwnedSemaphorePermit>>,
+    is_recorded: bool,
+}
+
+impl Exchange {
+    pub fn new(connection: Arc<Connection>, head: Parts) -> Self {
+        Self { connection, head, body: Vec::new(), memory: None, is_recorded: false }
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.head.headers.get(name).map(|value| std::str::from_utf8(value.as_bytes()).unwrap_or_default())
+    }
+
+    pub async fn read(&mut self, mut body: Incoming, memory: &Arc<Semaphore>) -> Result<(), StatusCode> {
+        let patience = BODY_PATIENCE.min(*self.connection.hub().config.spec.limits.login_timeout);
+        let announced = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        let is_too_large = announced.is_some_and(|length| length > BODY_LIMIT);
+        let reading = async {
+            // The rest of one that is too large is read and dropped, or the reset could overtake the answer.
+            let mut length = 0;
+            while let Some(frame) = body.frame().await {
+                let data = frame.map_err(|_| StatusCode::BAD_REQUEST)?.into_data().unwrap_or_default();
+                length += data.len();
+                if length > 16 * BODY_LIMIT {
+                    break;
+                } else if length > BODY_LIMIT || is_too_large && self.body.len() > RECORDED {
+                    continue;
+                } else if length > SMALL && !is_too_large && self.memory.is_none() {
+                    let share = memory.clone().try_acquire_many_owned(announced.unwrap_or(BODY_LIMIT) as u32);
+                    self.memory = Some(Arc::new(share.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?));
+                }
+                self.body.extend_from_slice(&data);
+            }
+            if length > BODY_LIMIT { Err(StatusCode::PAYLOAD_TOO_LARGE) } else { Ok(()) }
+        };
+        let read = tokio::time::timeout(patience, reading).await.unwrap_or(Err(StatusCode::REQUEST_TIMEOUT));
+        if is_too_large { Err(StatusCode::PAYLOAD_TOO_LARGE) } else { read }
+    }
+
+    /// Records one JSON-RPC message of the request.
+    pub fn record(&mut self, method: &str, params: &Value, status: StatusCode) {
+        let params = if params.is_null() { String::new() } else { params.to_string() };
+        self.emit(method, params.as_bytes(), status.as_u16());
+    }
+
+    /// Records the request with its body as it came.
+    pub fn record_raw(&mut self, status: u16) {
+        let body = std::mem::take(&mut self.body);
+        let method = serde_json::from_slice(&body).map(|Named { method }| method).unwrap_or_default();
+        self.emit(&method, &body, status);
+    }
+
+    fn emit(&mut self, method: &str, params: &[u8], http_status: u16) {
+        self.is_recorded = true;
+        let lines =
+            self.head.headers.iter().map(|(name, value)| [name.as_ref(), &b": "[..], value.as_bytes()].concat());
+        self.connection.emit(Body::McpRequest(Box::new(McpRequest {
+            method: name(method),
+            params: Text::clipped(params, RECORDED),
+            headers: lines.collect::<Vec<_>>().join(&b'\n').into(),
+            http_status,
+            http_method: name(self.head.method.as_str()),
+            path: self.head.uri.to_string(),
+            truncated: params.len() > RECORDED,
+        })));
+    }
+}
+
+#[derive(serde::Deserialize)]
+struct Named {
+    method: String,
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if !self.is_recorded {
+            self.record_raw(0);
+        }
+    }
+}
+
+/// A name that a visitor chose, at a length fit to keep.
+pub(super) fn name(text: &str) -> String {
+    text.chars().take(NAME_LIMIT).collect()
+}
+
+pub(super) fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> Response {
+    let mut response = Response::new(Full::new(body));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+pub(super) fn plain(status: StatusCode) -> Response {
+    respond(status, "text/plain; charset=utf-8", status.canonical_reason().unwrap_or_default().into())
+}
+
+/// `held` is kept until the last byte has been written.
+pub(super) fn json(status: StatusCode, value: &Value, held: Vec<OwnedSemaphorePermit>) -> Response {
+    struct Holding(String, #[expect(dead_code, reason = "kept to be dropped")] Vec<OwnedSemaphorePermit>);
+    impl AsRef<[u8]> for Holding {
+        fn as_ref(&self) -> &[u8] {
+            self.0.as_bytes()
+        }
+    }
+    respond(status, "application/json", Bytes::from_owner(Holding(value.to_string(), held)))
+}
