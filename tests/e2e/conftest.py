@@ -1,5 +1,6 @@
 """Fixtures for the end-to-end tests, and the report on a failure."""
 
+import random
 import secrets
 
 import pytest
@@ -42,6 +43,14 @@ def hp():
 def marker():
     """A word that is this test's alone. Put it in a command, and find the visit with `evidence.sealed(marker)`."""
     return f"m{secrets.token_hex(5)}"
+
+
+@pytest.fixture(scope="session")
+def blob(tmp_path_factory):
+    """The path of 8 MiB of random bytes."""
+    path = tmp_path_factory.mktemp("blob") / "blob"
+    path.write_bytes(random.Random(1).randbytes(8 * 2**20))
+    return path
 
 
 @pytest.fixture

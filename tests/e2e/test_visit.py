@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from support import SOURCES, get, until
+from support import SOURCES, get, output, until
 
 
 def test_a_command_runs_in_a_fresh_pod_and_leaves_sealed_evidence(hp, marker):
@@ -69,10 +69,6 @@ def test_a_new_user_gets_an_account_in_a_confined_pod_and_changes_nothing(hp, ma
 def brief(module_honeypots):
     limits = {"commandTimeout": "2s", "idleTimeout": "8s", "loginTimeout": "4s", "sessionTimeout": "20s"}
     return module_honeypots({"ssh": {}, "limits": limits, "sandbox": {"warm": 3}})
-
-
-def output(client, command):
-    return client.exec_command(command)[1].read().decode()
 
 
 def test_a_timeout_kills_the_group_and_spares_what_detached(brief, marker):

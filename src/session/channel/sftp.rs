@@ -28,7 +28,8 @@ const DATA: u8 = 103;
 /// The requests that name a path and are worth a line of the transcript.
 const NOTED: [(u8, &str); 7] =
     [(OPEN, "open"), (9, "setstat"), (11, "list"), (13, "remove"), (14, "mkdir"), (15, "rmdir"), (18, "rename")];
-const FLAG_TRUNCATE: u32 = 0x10;
+const FLAG_APPEND: u32 = 0x04;
+const FLAG_CREATE: u32 = 0x08;
 
 pub(super) struct Sftp {
     stage: Stage,
@@ -62,9 +63,10 @@ impl Sftp {
         }
         match kind {
             OPEN if self.opening.len() + self.open.len() < OPEN_FILES => {
-                let emptied = packet.try_get_u32().ok()? & FLAG_TRUNCATE != 0;
+                // Such a file is an upload even if nothing is written to it.
+                let is_upload = packet.try_get_u32().ok()? & (FLAG_CREATE | FLAG_APPEND) == FLAG_CREATE;
                 let mode = permissions(&mut packet).unwrap_or(0o666) & !0o022;
-                let content = emptied.then(|| self.stage.capturing(Via::Sftp));
+                let content = is_upload.then(|| self.stage.capturing(Via::Sftp));
                 self.opening.insert(id, OpenFile { path: self.stage.absolute(&subject), mode, content, sent: 0 });
             }
             FSETSTAT => self.open.get_mut(&subject)?.mode = permissions(&mut packet)?,

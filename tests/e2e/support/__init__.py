@@ -4,6 +4,8 @@ from .canary import Canary
 from .evidence import Evidence, Session, of_type
 from .honeypot import Honeypot, Honeypots
 from .lab import NODE, ROOT, SOURCES, VISITOR, apply, get, image, kubectl, lab, policies, restart, run, skep, until
+from .openssh import OpenSSH
+from .terminal import Terminal, output
 
 __all__ = [
     "NODE",
@@ -14,13 +16,16 @@ __all__ = [
     "Evidence",
     "Honeypot",
     "Honeypots",
+    "OpenSSH",
     "Session",
+    "Terminal",
     "apply",
     "get",
     "image",
     "kubectl",
     "lab",
     "of_type",
+    "output",
     "policies",
     "restart",
     "run",

@@ -112,6 +112,17 @@ class Honeypot:
         container = self.listener["status"]["containerStatuses"][0]["containerID"].split("//")[1]
         lab("node", "ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", f"SIG{signal}", container)
 
+    @property
+    def listener_process(self):
+        """The listener's folder under the node's /proc."""
+        container = self.listener["status"]["containerStatuses"][0]["containerID"].split("//")[1]
+        tasks = (line.split() for line in lab("node", "ctr", "--namespace", "k8s.io", "tasks", "list").splitlines())
+        return next(f"/proc/{pid}" for task, pid, _ in tasks if task == container)
+
+    def read_listener(self, name):
+        """A file of the listener's process, as in `read_listener("status")`."""
+        return lab("node", "cat", f"{self.listener_process}/{name}")
+
     def logs(self, *options):
         """The listener's standard output and error."""
         return self.kubectl("logs", f"deployment/{self.name}-listener", *options)
@@ -153,7 +164,8 @@ class Honeypot:
         client = paramiko.SSHClient()
         client.set_missing_host_key_policy(paramiko.AutoAddPolicy())
         defaults = {"allow_agent": False, "look_for_keys": False, "banner_timeout": 60, "auth_timeout": 60}
-        client.connect(self.host, self.port, user, password, sock=self.connect(source=source), **defaults | options)
+        sock = options.pop("sock", None) or self.connect(source=source)
+        client.connect(self.host, self.port, user, password, sock=sock, **defaults | options)
         return client
 
     # What it recorded.
