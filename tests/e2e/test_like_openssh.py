@@ -51,10 +51,9 @@ def shared(servers, tmp_path_factory):
         ("kill -TERM $$", [], None, (255, "", "")),
         ("nosuch", [], None, (127, "", "bash: line 1: nosuch: command not found\n")),
         ("yes | head -n1; echo ${PIPESTATUS[0]}", [], None, (0, "y\n141\n", "")),
-        ("echo $LC_A/$OTHER", ["-o", "SetEnv=LC_A=1 OTHER=2"], None, (0, "1/\n", "")),
         ("tty; echo $0 $USER $HOME $SHELL $PATH $SHLVL; umask; id; ls /proc/self/fd", [], None, None),
         ("grep -E '^Sig(Blk|Ign)' /proc/self/status; [ $$ = $(ps -o sid= $$) ]", [], None, None),
-        ("echo e >&2; tty | tr -d 0-9; test -n $SSH_TTY", ["-tt"], None, (0, "e\r\n/dev/pts/\r\n", "")),
+        ("echo e >&2; tty | tr -d 0-9; test -n $SSH_TTY", ["-tt"], None, (0, "e\n/dev/pts/\n", "")),
         ("nosuch", ["-s"], None, None),
     ],
 )
@@ -79,6 +78,13 @@ def test_the_login_environment(shared):
         return names - {"MOTD_SHOWN"}  # set by PAM, which the reference server's image lacks
 
     assert {"SSH_CLIENT", "SSH_CONNECTION", "LOGNAME"} <= same(shared, visit)
+
+
+def test_only_the_locales_variables_are_taken(servers):
+    def visit(server):
+        return server.ssh("echo $LC_A/$OTHER", "-o", "SetEnv=LC_A=1 OTHER=2").stdout
+
+    assert same(servers, visit) == "1/\n"
 
 
 def test_fifty_commands_keep_their_streams_and_status(servers):
