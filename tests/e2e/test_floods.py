@@ -72,7 +72,12 @@ def test_endless_output_ends_its_session_and_a_full_pool_refuses_plausibly(hp, m
 
 @pytest.mark.parametrize(
     "garbage",
-    [b"GET / HTTP/1.1\r\n\r\n", b"\x16\x03\x01" + bytes(300), b"SSH-" + b"x" * 300, b"SSH-2.0-x\r\n\x00\x03\xff\xff" + bytes(12)],
+    [
+        b"GET / HTTP/1.1\r\n\r\n",
+        b"\x16\x03\x01" + bytes(300),
+        b"SSH-" + b"x" * 300,
+        b"SSH-2.0-x\r\n\x00\x03\xff\xff" + bytes(12),
+    ],
     ids=["http", "tls", "endless version", "huge packet"],
 )
 def test_garbage_is_refused_at_once(hp, garbage):
@@ -106,7 +111,12 @@ def test_ten_times_max_connections_are_each_recorded(hp):
                 flood.enter_context(hp.connect(source=source))
         assert hp.ssh("echo served", source=SOURCES[5]).stdout == "served\n"
         assert hp.metric("skep_connections_open") <= 100
-    closed = until(lambda: len(found := [e for s in SOURCES[6:8] for e in hp.evidence.journal("connection.closed", src_ip=s)]) == 1000 and found)
+    closed = until(
+        lambda: (
+            len(found := [e for s in SOURCES[6:8] for e in hp.evidence.journal("connection.closed", src_ip=s)]) == 1000
+            and found
+        )
+    )
     assert {"max_connections", "max_connections_per_source"} <= {event["reason"] for event in closed}
     assert_never_restarted(hp)
 

@@ -113,7 +113,9 @@ def test_a_channel_that_is_stuck_either_way_holds_up_no_other(servers, blob):
 
 def test_rekeying_and_compression(servers, blob):
     def visit(server):
-        done = server.ssh("tee /dev/stderr | sha256sum", "-C", "-o", "RekeyLimit=1M", input=blob.read_bytes(), text=False)
+        done = server.ssh(
+            "tee /dev/stderr | sha256sum", "-C", "-o", "RekeyLimit=1M", input=blob.read_bytes(), text=False
+        )
         return done.stdout.split()[0].decode(), len(done.stderr)
 
     assert same(servers, visit) == (hashlib.sha256(blob.read_bytes()).hexdigest(), 8 * 2**20)
@@ -151,7 +153,9 @@ def test_a_terminal_shows_the_same_bytes(servers):
             terminal = Terminal(client)
             terminal.expect()
             terminal.type("PS1='$ '\r")
-            shown = [terminal.type(keys) for keys in ("stty size\r", "false\r", "echo $? $0 $_; echo -n x\r", "ech\t b\r")]
+            shown = [
+                terminal.type(keys) for keys in ("stty size\r", "false\r", "echo $? $0 $_; echo -n x\r", "ech\t b\r")
+            ]
             terminal.channel.resize_pty(100, 40)
             until(lambda: "40 100" in terminal.type("stty size\r"), "the new size")
             return shown, terminal.leave("exit 4\r")

@@ -29,7 +29,9 @@ def assert_whole(hp, marker, reason):
     session = evidence.sealed(marker, timeout=180)
     assert session.metadata["end_reason"] == reason
     assert evidence.file(session.changes[f"/home/{marker}/kept"]["sha256"]) == f"{marker}\n".encode()
-    assert [len(session.events(kind)) for kind in ("command.started", "command.finished", "connection.closed")] == [1] * 3
+    assert [len(session.events(kind)) for kind in ("command.started", "command.finished", "connection.closed")] == [
+        1
+    ] * 3
     assert len(session.events("file.captured", via="stdin")) == 1
     assert [event["seq"] for event in session.events()] == list(range(1, len(session.events()) + 1))
     assert len(until(lambda: evidence.journal("session.closed", session=session.id))) == 1
@@ -42,7 +44,11 @@ def assert_whole(hp, marker, reason):
 def test_the_next_listener_mends_collects_and_seals_what_a_killed_one_left(hp, marker):
     with busy(hp, marker) as session:
         hp.signal_listener("STOP")
-        for path in (session.path / "events.jsonl", session.path / "recording.jsonl", *hp.evidence.path.glob("journal/*")):
+        for path in (
+            session.path / "events.jsonl",
+            session.path / "recording.jsonl",
+            *hp.evidence.path.glob("journal/*"),
+        ):
             with path.open("a") as file:
                 file.write('{"time":"torn')
         hp.signal_listener("KILL")
@@ -68,7 +74,10 @@ def test_a_second_listener_touches_nothing_while_the_first_runs(hp, marker):
         def recording():
             address = hp.get("pod", "twin")["status"].get("podIP")
             try:
-                return address and json.load(urllib.request.urlopen(f"http://{address}:9090/status", timeout=5))["recording"]
+                return (
+                    address
+                    and json.load(urllib.request.urlopen(f"http://{address}:9090/status", timeout=5))["recording"]
+                )
             except OSError:
                 return None
 
@@ -81,8 +90,12 @@ def test_a_second_listener_touches_nothing_while_the_first_runs(hp, marker):
 def test_garbage_from_a_pod_ends_its_session_and_is_collected_over_a_new_stream(hp, marker):
     with busy(hp, marker) as session:
         pod = get("-n", hp.sandbox_namespace, "pod", session.metadata["pod"])
-        [witness] = (c["containerID"].split("//")[1] for c in pod["status"]["containerStatuses"] if c["name"] == "witness")
-        stream = f'for p in $(pgrep -f "^/skep-guest attach"); do grep -q {witness} /proc/$p/cgroup && echo $p; done; true'
+        [witness] = (
+            c["containerID"].split("//")[1] for c in pod["status"]["containerStatuses"] if c["name"] == "witness"
+        )
+        stream = (
+            f'for p in $(pgrep -f "^/skep-guest attach"); do grep -q {witness} /proc/$p/cgroup && echo $p; done; true'
+        )
         lab("node", "sh", "-c", f"echo garbage >/proc/{lab('node', 'sh', '-c', stream).strip()}/fd/1")
         hp.evidence.sealed(marker)
     assert_whole(hp, marker, "stream_lost")

@@ -136,9 +136,24 @@ def test_accept_after_any_key_and_the_owners_host_key(honeypots, key):
 def test_every_offered_algorithm_works(strict, marker):
     debug = strict.ssh("true", "-vv", "-o", "LogLevel=DEBUG2", password="right").stderr
     offered = dict(line.split(": ")[1:3] for line in debug.split("peer server KEXINIT")[1].splitlines()[1:7])
-    lists = {"KexAlgorithms": "KEX algorithms", "HostKeyAlgorithms": "host key algorithms", "Ciphers": "ciphers ctos", "MACs": "MACs ctos"}
-    forced = [f"{option}={name}" for option, label in lists.items() for name in offered[label].split(",") if "strict" not in name]
-    assert {"KexAlgorithms=diffie-hellman-group1-sha1", "HostKeyAlgorithms=ssh-rsa", "Ciphers=aes128-cbc", "MACs=hmac-sha1"} <= set(forced)
+    lists = {
+        "KexAlgorithms": "KEX algorithms",
+        "HostKeyAlgorithms": "host key algorithms",
+        "Ciphers": "ciphers ctos",
+        "MACs": "MACs ctos",
+    }
+    forced = [
+        f"{option}={name}"
+        for option, label in lists.items()
+        for name in offered[label].split(",")
+        if "strict" not in name
+    ]
+    assert {
+        "KexAlgorithms=diffie-hellman-group1-sha1",
+        "HostKeyAlgorithms=ssh-rsa",
+        "Ciphers=aes128-cbc",
+        "MACs=hmac-sha1",
+    } <= set(forced)
     for option in forced:
         quick = ["-o", "KexAlgorithms=curve25519-sha256", "-o", "Ciphers=aes128-ctr"]
         done = strict.ssh("none", "-s", "-o", option, *quick, user=f"r{marker}", password="right", check=False)
@@ -148,8 +163,9 @@ def test_every_offered_algorithm_works(strict, marker):
 def test_a_failed_negotiation_is_recorded_with_the_offer_and_its_hassh(strict):
     options = ["-o", "Ciphers=aes128-ctr", "-o", "MACs=umac-64@openssh.com"]
     assert "no matching MAC" in strict.ssh("true", *options, "-o", "LogLevel=INFO", check=False).stderr
-    [closed] = until(lambda: strict.evidence.journal("connection.closed", reason="negotiation_failed"))
-    [client] = strict.evidence.journal("client.identified", connection=closed["connection"])
+    [client] = strict.evidence.journal("client.identified", macs=["umac-64@openssh.com"])
+    closed = {"connection": client["connection"], "reason": "negotiation_failed"}
+    until(lambda: strict.evidence.journal("connection.closed", **closed))
     assert client["version"].startswith("SSH-2.0-OpenSSH_")
     text = f"{','.join(client['kex_algorithms'])};aes128-ctr;umac-64@openssh.com;{','.join(client['compressions'])}"
     assert client["hassh"] == hashlib.md5(text.encode()).hexdigest()

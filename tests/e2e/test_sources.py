@@ -59,7 +59,10 @@ def test_the_shell_sees_that_source_too(proxied, marker):
 
 
 def test_a_header_from_elsewhere_or_a_broken_one_is_not_believed(proxied):
-    for source, header, reason in [(SOURCES[1], v1("198.51.100.9"), "protocol_error"), (PROXY, b"PROXY nonsense\r\n", "proxy_header")]:
+    for source, header, reason in [
+        (SOURCES[1], v1("198.51.100.9"), "protocol_error"),
+        (PROXY, b"PROXY nonsense\r\n", "proxy_header"),
+    ]:
         with proxied.connect(source=source) as raw:
             raw.sendall(header)
             until(lambda s=source, r=reason: proxied.evidence.journal("connection.closed", src_ip=s, reason=r), reason)
@@ -90,7 +93,9 @@ def test_many_clients_from_one_private_address_raise_a_warning(proxied):
 def test_forwarding_is_recorded_and_nothing_is_dialled_bound_or_started(hp, marker, canary):
     assert hp.ssh(None, "-W", canary.address, user=marker, input="GET / HTTP/1.0\r\n\r\n").stdout == ""
     session = hp.evidence.sealed(marker)
-    assert session.events("forward.requested", kind="direct-tcpip", target=canary.address, data="GET / HTTP/1.0\r\n\r\n")
+    assert session.events(
+        "forward.requested", kind="direct-tcpip", target=canary.address, data="GET / HTTP/1.0\r\n\r\n"
+    )
 
     with hp.paramiko(user=f"{marker}r") as client:
         client.get_transport().request_port_forward("0.0.0.0", 4444)

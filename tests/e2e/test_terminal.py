@@ -17,7 +17,14 @@ def test_lines_are_recorded_as_they_ran_however_they_were_typed(hp, marker):
     with hp.paramiko() as client:
         terminal = Terminal(client)
         assert "Debian GNU/Linux" in terminal.expect()
-        for keys in (f"cd /tmp; A={marker}\r", "echo $A twx\x7fo\r", "cho left\x01e\r", "cat /etc/hostn\t\r", "\x1b[A\r", "\r"):
+        for keys in (
+            f"cd /tmp; A={marker}\r",
+            "echo $A twx\x7fo\r",
+            "cho left\x01e\r",
+            "cat /etc/hostn\t\r",
+            "\x1b[A\r",
+            "\r",
+        ):
             terminal.type(keys)
         terminal.type("\x1b[200~echo one\rfalse\x1b[201~\r", r"\rone\r\n[^\n]*# $")
         terminal.type("for n in 1 2\r", "> $")
@@ -54,7 +61,14 @@ def test_lines_are_inferred_in_another_shell_and_without_the_hook(hp, marker):
     with hp.paramiko(user=marker) as client:
         terminal = Terminal(client)
         terminal.expect()
-        for keys in ("sh\r", "echo inner\r", "exit\r", " echo hidden\r", "unset PS0 PROMPT_COMMAND\r", "ech\t unhooked\r"):
+        for keys in (
+            "sh\r",
+            "echo inner\r",
+            "exit\r",
+            " echo hidden\r",
+            "unset PS0 PROMPT_COMMAND\r",
+            "ech\t unhooked\r",
+        ):
             terminal.type(keys)
         terminal.leave("logout\r")
     assert [(command, inferred) for command, _, _, inferred in commands(hp.evidence.sealed(marker))] == [
@@ -129,5 +143,8 @@ def test_an_image_with_only_busybox_gives_commands_a_terminal_and_sftp(busybox, 
         assert "by sftp" in terminal.type("cat sen\t\r")
         assert terminal.leave("quit\r") == 0
     session = busybox.evidence.sealed(marker)
-    assert [(command, inferred) for command, _, _, inferred in commands(session)[1:]] == [("cat sent", True), ("quit", True)]
+    assert [(command, inferred) for command, _, _, inferred in commands(session)[1:]] == [
+        ("cat sent", True),
+        ("quit", True),
+    ]
     assert session.events("file.captured", path=f"/home/{marker}/sent", via="sftp")

@@ -34,7 +34,7 @@ impl Resolver {
 }
 
 /// The name that a query asks for, and the reply. `None` for what is no query.
-fn deny(packet: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
+pub(super) fn deny(packet: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
     let (&[id_high, id_low, flags, _, count_high, count_low, ..], question) = packet.split_first_chunk::<12>()?;
     if flags & 0x80 != 0 || [count_high, count_low] == [0, 0] {
         return None;

@@ -1,0 +1,83 @@
+//! libFuzzer's entry to the parsers that Skep wrote itself. `tests/fuzz/run` builds and runs it.
+#![no_main]
+#![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing, reason = "a panic is how a fault is reported")]
+
+use std::sync::LazyLock;
+
+use skep::event;
+use skep::wire::{self, Decoder, Order, Report};
+
+// These are private to their modules, and need nothing of them.
+#[allow(dead_code)]
+#[path = "../../src/guest/witness/dns.rs"]
+mod dns;
+#[allow(dead_code)]
+#[path = "../../src/ssh/opening.rs"]
+mod opening;
+mod recovery;
+#[path = "../../src/session/channel/scp_stream.rs"]
+mod scp_stream;
+
+static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("FUZZ_TARGET").as_deref() {
+    Ok("frames") => frames,
+    Ok("kexinit") => kexinit,
+    Ok("scp") => scp,
+    Ok("dns") => query,
+    Ok("recovery") => recovery::recover,
+    _ => panic!("FUZZ_TARGET must be frames, kexinit, scp, dns or recovery"),
+});
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));
+
+/// Whatever is decoded comes back the same once it is encoded again.
+fn frames(input: &[u8]) {
+    fn check<T: serde::Serialize + serde::de::DeserializeOwned + PartialEq>(mut decoder: Decoder, input: &[u8]) {
+        decoder.feed(input);
+        while let Ok(Some(message)) = decoder.take::<T>() {
+            let (mut frame, mut again) = (Vec::new(), Decoder::for_orders());
+            wire::encode(&message, &mut frame).unwrap();
+            again.feed(&frame);
+            assert!(again.take().unwrap() == Some(message));
+        }
+    }
+    let framed = [&(input.len() as u32).to_be_bytes(), input].concat();
+    for stream in [input, &framed] {
+        check::<Report>(Decoder::for_reports(), stream);
+        check::<Order>(Decoder::for_orders(), stream);
+    }
+}
+
+/// Further bytes never change a decision.
+fn kexinit(input: &[u8]) {
+    let (half, whole) = (opening::parse(&input[..input.len() / 2]), opening::parse(input));
+    assert!(matches!(half, opening::Opening::Partial(_)) || half == whole);
+}
+
+/// Every byte comes out once, and a file has the size that was announced.
+fn scp(input: &[u8]) {
+    use scp_stream::Piece;
+    scp_stream::invocation(input);
+    let (mut stream, mut seen, mut content) = (scp_stream::ScpStream::default(), Vec::new(), 0);
+    for mut data in input.split_inclusive(|byte| byte % 16 == 3) {
+        if data.starts_with(&[0xfe]) {
+            stream.refused();
+        }
+        while let Some(piece) = stream.next(&mut data) {
+            let (Piece::Control(bytes) | Piece::Content(bytes) | Piece::Garbage(bytes)) = piece;
+            seen.extend_from_slice(bytes);
+            content += if matches!(piece, Piece::Content(_)) { bytes.len() as u64 } else { 0 };
+            if let Some(header) = stream.take_finished() {
+                assert_eq!(std::mem::take(&mut content), header.size);
+            }
+        }
+    }
+    stream.take_unfinished();
+    assert_eq!(seen, input);
+}
+
+/// A reply is no longer than its query, and is never itself answered.
+fn query(input: &[u8]) {
+    if let Some((name, reply)) = dns::deny(input) {
+        assert!(name.len() <= 255 && reply.len() <= input.len() && dns::deny(&reply).is_none());
+    }
+}
