@@ -6,6 +6,7 @@ import subprocess
 from contextlib import ExitStack, suppress
 
 import pytest
+
 from support import SOURCES, lab, output, until
 
 MIB = 2**20

@@ -9,6 +9,7 @@ import threading
 import asyncssh
 import paramiko
 import pytest
+
 from support import OpenSSH, Terminal, output, run, until
 
 

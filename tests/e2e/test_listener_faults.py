@@ -6,6 +6,7 @@ import urllib.request
 from contextlib import contextmanager
 
 import pytest
+
 from support import apply, get, lab, output, restart, until
 
 

@@ -5,6 +5,7 @@ import hashlib
 
 import paramiko
 import pytest
+
 from support import SOURCES, apply, run, until
 from support.honeypot import SSH_OPTIONS
 

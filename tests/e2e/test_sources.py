@@ -6,6 +6,7 @@ import time
 
 import paramiko
 import pytest
+
 from support import SOURCES, output, until
 
 PROXY, MONITOR = SOURCES[7], SOURCES[6]

@@ -1,6 +1,7 @@
 """Interactive terminals, and the command lines that are read from them."""
 
 import pytest
+
 from support import Terminal, image, output, until
 
 

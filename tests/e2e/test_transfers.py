@@ -4,6 +4,7 @@ import hashlib
 import shlex
 
 import pytest
+
 from support import SOURCES, run, until
 from support.honeypot import SSH_OPTIONS
 

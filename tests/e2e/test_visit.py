@@ -6,6 +6,7 @@ import re
 import subprocess
 
 import pytest
+
 from support import SOURCES, get, output, until
 
 
