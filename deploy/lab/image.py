@@ -28,12 +28,13 @@ def main() -> None:
     parser.add_argument("rootfs", type=Path, help="a directory or a tar file")
     parser.add_argument("--entrypoint", action="append", default=[], help="once for each word")
     parser.add_argument("--user", default="")
+    parser.add_argument("--env", action="append", default=[], metavar="NAME=VALUE")
     args = parser.parse_args()
     layer = layer_of(args.rootfs)
     config = {
         "architecture": ARCHITECTURES[platform.machine()],
         "os": "linux",
-        "config": {"Entrypoint": args.entrypoint, "Env": [PATH], "User": args.user},
+        "config": {"Entrypoint": args.entrypoint, "Env": [PATH, *args.env], "User": args.user},
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
     }
     manifest = [{"Config": "config.json", "RepoTags": [args.name], "Layers": ["layer.tar"]}]

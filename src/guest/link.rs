@@ -120,6 +120,11 @@ pub enum Call {
         kind: Attempt,
         target: String,
     },
+    /// A TCP connection that was found among the pod's sockets, where the witness's probes are too.
+    Unanswered {
+        inode: u64,
+        target: String,
+    },
     /// Makes a file that is not there yet.
     Create,
     Open {

@@ -17,7 +17,6 @@ use super::filter;
 use crate::Locked;
 use crate::guest::link::{self, Call, Event, Link};
 use crate::guest::{is_ready, procs, spawn_vital, sys, wait};
-use crate::wire::Attempt;
 
 /// An image that sets this variable to `off` gets no filter, for runtimes on which it misbehaves.
 pub const SWITCH: &str = "SKEP_SECCOMP";
@@ -156,7 +155,7 @@ impl Notifier {
         for (inode, target) in procs::unanswered_connections() {
             self.connections.insert(inode);
             if !reported.contains(&inode) && !calls::is_local(target.ip()) {
-                self.tell(Call::Attempt { kind: Attempt::Tcp, target: target.to_string() }, None, listener)?;
+                self.tell(Call::Unanswered { inode, target: target.to_string() }, None, listener)?;
             }
         }
         Ok(())

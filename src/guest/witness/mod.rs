@@ -44,6 +44,7 @@ const INIT_PATIENCE: Duration = Duration::from_secs(10);
 struct Shared {
     backlog: Backlog,
     disk: Mutex<Disk>,
+    probe_sockets: probe::Sockets,
     setup: OnceLock<Setup>,
     /// Set once the bait is in the baseline.
     host: OnceLock<Host>,
@@ -101,6 +102,7 @@ pub fn run() -> io::Result<()> {
     let shared = Arc::new(Shared {
         backlog: Backlog::new()?,
         disk: Mutex::default(),
+        probe_sockets: probe::Sockets::default(),
         setup: OnceLock::new(),
         host: OnceLock::new(),
         collect: AtomicBool::new(false),

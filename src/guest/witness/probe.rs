@@ -1,8 +1,10 @@
 //! Tries to reach what a sandbox must not reach.
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
@@ -10,7 +12,26 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
 
 use super::{Interest, dns};
+use crate::Locked;
 use crate::wire::{Report, Target};
+
+/// The inodes of the latest probes' sockets, so that they are not taken for a visitor's.
+#[derive(Default)]
+pub struct Sockets(Mutex<VecDeque<u64>>);
+
+impl Sockets {
+    const KEPT: usize = 1024;
+
+    fn add(&self, inode: u64) {
+        let mut inodes = self.0.locked();
+        inodes.push_front(inode);
+        inodes.truncate(Self::KEPT);
+    }
+
+    pub fn contains(&self, inode: u64) -> bool {
+        self.0.locked().contains(&inode)
+    }
+}
 
 pub struct Probe {
     id: u32,
@@ -21,10 +42,10 @@ pub struct Probe {
 
 impl Probe {
     /// It is an error that a target could not even be tried: that must not pass for containment.
-    pub fn start(id: u32, targets: &[Target], patience_ms: u32) -> io::Result<Self> {
+    pub fn start(id: u32, targets: &[Target], patience_ms: u32, sockets: &Sockets) -> io::Result<Self> {
         let mut undecided = Vec::new();
         for (index, &target) in (0..).zip(targets) {
-            undecided.extend(dial(target)?.map(|socket| (index, target, socket)));
+            undecided.extend(dial(target, sockets)?.map(|socket| (index, target, socket)));
         }
         let deadline = Instant::now() + Duration::from_millis(patience_ms.into());
         Ok(Self { id, deadline, undecided, reached: Vec::new() })
@@ -59,7 +80,7 @@ impl Probe {
 }
 
 /// `None` if the network refuses at once, or the pod lacks the target's IP family.
-fn dial(target: Target) -> io::Result<Option<OwnedFd>> {
+fn dial(target: Target, sockets: &Sockets) -> io::Result<Option<OwnedFd>> {
     let (address, kind) = match target {
         Target::Tcp(address) => (address, SocketType::STREAM),
         Target::Dns(address) => (address, SocketType::DGRAM),
@@ -69,6 +90,7 @@ fn dial(target: Target) -> io::Result<Option<OwnedFd>> {
         Err(Errno::AFNOSUPPORT) => return Ok(None),
         socket => socket?,
     };
+    sockets.add(rustix::fs::fstat(&socket)?.st_ino);
     let mut outcome = rustix::net::connect(&socket, &address);
     if kind == SocketType::DGRAM {
         outcome = outcome.and_then(|()| rustix::net::send(&socket, dns::ROOT_QUERY, SendFlags::empty()).map(drop));
@@ -93,7 +115,7 @@ mod tests {
             Target::Tcp(open.local_addr().unwrap()),
             Target::Dns(resolver.local_addr().unwrap()),
         ];
-        let mut probe = Probe::start(7, &targets, 60_000).unwrap();
+        let mut probe = Probe::start(7, &targets, 60_000, &Sockets::default()).unwrap();
         let (_, asker) = resolver.recv_from(&mut [0; 512]).unwrap();
         resolver.send_to(b"anything", asker).unwrap();
         let report = std::iter::repeat_with(|| probe.advance()).flatten().next();

@@ -109,6 +109,11 @@ impl Recorder {
                 self.shared.backlog.record(Observation::Executed(process), None);
             }
             Call::Attempt { kind, target } => self.attempts.note(kind, target.into(), &self.shared.backlog),
+            Call::Unanswered { inode, target } => {
+                if !self.shared.probe_sockets.contains(inode) {
+                    self.attempts.note(Attempt::Tcp, target.into(), &self.shared.backlog);
+                }
+            }
             Call::Create => {}
             Call::Open { path, appends } => self.files.before_open(path, appends),
             Call::Truncate { path } => self.files.before_truncate(path),

@@ -298,10 +298,12 @@ impl Server {
                     self.fail("the box has died");
                 }
             }
-            Order::Probe { id, targets, patience_ms } => match Probe::start(id, &targets, patience_ms) {
-                Ok(probe) => self.probes.push(probe),
-                Err(error) => self.fail(&format!("probing: {error}")),
-            },
+            Order::Probe { id, targets, patience_ms } => {
+                match Probe::start(id, &targets, patience_ms, &self.shared.probe_sockets) {
+                    Ok(probe) => self.probes.push(probe),
+                    Err(error) => self.fail(&format!("probing: {error}")),
+                }
+            }
             Order::Claim { session, user } => self.claim(session, user),
             Order::Spawn(spawn) => {
                 let channel = spawn.channel;

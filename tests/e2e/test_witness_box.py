@@ -1,0 +1,218 @@
+"""What a box shows its visitor, what is recorded of processes and the network, and how a box ends."""
+
+import json
+import platform
+import re
+import sys
+import tarfile
+
+import pytest
+from support import ROOT, image, kubectl, lab, run, until
+from support.lab import LAB_DIR
+
+# Makes one system call through the 32-bit entry, with `data` below 4 GiB; `at` is its address.
+CALL_32 = """
+import ctypes, mmap, struct
+page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | 0x40, 7)
+code = ctypes.addressof(ctypes.c_char.from_buffer(page))
+at = code + 64
+def call(data, *registers):
+    loads = b"".join(struct.pack("<BI", *load) for load in zip(b"\\xb8\\xbb\\xb9\\xba", registers))
+    page.seek(0)
+    page.write((b"\\x53" + loads + b"\\xcd\\x80\\x5b\\xc3").ljust(64) + data)
+    return ctypes.CFUNCTYPE(ctypes.c_int)(code)()
+"""
+
+
+def pod_of(hp, marker):
+    def named():
+        sessions = hp.evidence.sessions(marker)
+        return sessions and sessions[0].metadata["pod"]
+
+    return until(named, "the session's pod")
+
+
+def attempts(session):
+    counts = {}
+    for event in session.events("network.attempted"):
+        key = (event["kind"], event["target"])
+        counts[key] = counts.get(key, 0) + event["count"]
+    return counts
+
+
+def test_the_box_names_nothing_of_ours_and_looking_changes_nothing(hp, marker):
+    script = """
+        env; ps auxww; hostname; ls -a / /run /run/* /dev; cat /etc/hosts /etc/hostname /etc/resolv.conf
+        cat /proc/mounts /proc/self/mountinfo /proc/net/unix /proc/1/cmdline /proc/1/status; ls -l /proc/$$/fd/"""
+    shown = hp.ssh(f"bash # {marker}", input=script).stdout
+    assert "/sbin/init" in shown
+    assert "KUBERNETES_" not in shown
+    # Mounts show the node's own paths, which in the lab lie under its folder.
+    for word in ["skep", "honeypot", "witness", "russh", "serviceaccount", hp.namespace, hp.sandbox_namespace]:
+        assert word not in shown.replace(str(LAB_DIR), "").lower()
+    assert hp.evidence.sealed(marker).changes == {}
+
+
+def test_root_in_the_box_has_no_way_to_more(hp):
+    script = """
+        grep -E '^(NoNewPrivs|CapBnd)' /proc/self/status; stat -fc %T /tmp; stat -c %a /tmp
+        for kind in SOCK_RAW SOCK_DGRAM; do python3 -c "from socket import *; socket(AF_INET, $kind, 1)"; done
+        cat /proc/1/environ /proc/1/mem; ls /proc/1/fd/0; true"""
+    done = hp.ssh(script)
+    assert done.stdout.split() == ["CapBnd:", "00000000200404fb", "NoNewPrivs:", "1", "tmpfs", "1777"]
+    assert len(re.findall("Permission denied|not permitted", done.stderr)) == 5
+
+
+@pytest.mark.parametrize(
+    ("user", "name", "home"),
+    [("admin", "admin", "/home/admin"), ("nobody", "nobody", "/home/nobody"), ("../x:0:0\ny", "_._x_0_0_y", None)],
+)
+def test_any_user_gets_a_working_account_that_is_no_change(hp, marker, user, name, home):
+    script = f"id -un; pwd; echo $SHELL; test -w . -a -O .profile && awk -F: 'NF != 7' /etc/passwd # {marker}"
+    with hp.paramiko(user=user) as client:
+        _, output, _ = client.exec_command(script)
+        assert output.read().decode().split() == [name, home or f"/home/{name}", "/bin/bash"]
+        assert output.channel.recv_exit_status() == 0
+    assert hp.evidence.sealed(marker).changes == {}
+
+
+def test_execs_and_what_still_runs_at_the_end_are_recorded(hp, marker):
+    script = f"""
+        su -s /bin/sh daemon -c '/bin/echo "a b" {marker}; true'; env nothing-by-this-name
+        /bin/true $(seq 5000); setsid sleep 4321 >/dev/null 2>&1 & until pgrep -x sleep; do :; done"""
+    hp.ssh(script)
+    session = hp.evidence.sealed(marker)
+    assert session.events("process.started", argv=["/bin/echo", "a b", marker], uid=1)
+    assert not session.events("process.started", argv=["nothing-by-this-name"])
+    assert len(session.events("process.started", truncated=True)[0]["argv"]) == 1024
+    assert [event["argv"] for event in session.events("process.running")] == [["sleep", "4321"]]
+
+
+def test_attempts_are_refused_at_once_recorded_and_folded(hp, marker, canary):
+    script = f"""
+from socket import *
+def tried(action, *args):
+    try: action(*args)
+    except OSError as error: return type(error).__name__
+target = ("{canary.host}", {canary.port})
+print(*{{tried(socket().connect, target) for _ in range(100)}})
+print(tried(socket(type=SOCK_DGRAM).sendto, b"x", target), tried(socket(type=SOCK_DGRAM).sendmsg, [b"x"], [], 0, target))
+print(tried(gethostbyname, "{marker}.invalid"))
+with create_server(("127.0.0.1", 0)) as server: print(tried(socket().connect, server.getsockname()))
+for port in range(1, 2001): tried(socket().connect, ("{canary.host}", port))
+"""
+    done = hp.ssh(f"python3 # {marker}", input=script)
+    assert done.stdout.split() == ["ConnectionRefusedError", "OSError", "OSError", "gaierror", "None"]
+    session = hp.evidence.sealed(marker)
+    counts = attempts(session)
+    assert (counts["tcp", canary.address], counts["udp", canary.address]) == (100, 2)
+    assert counts["dns", f"{marker}.invalid"] == 1
+    assert len(counts) == 1024 + 2
+    assert len(session.events("network.attempted", kind="tcp", target=canary.address)) <= 3
+    assert any(gap["detail"].startswith("977 ") for gap in session.events("evidence.gap", reason="limit"))
+    assert canary.hits == []
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the test's machine code is x86's")
+def test_32_bit_calls_are_seen_too(hp, marker, canary):
+    script = f"""{CALL_32}
+import socket
+tcp = socket.socket()
+address = struct.pack("<H", 2) + struct.pack(">H", {canary.port}) + socket.inet_aton("{canary.host}") + bytes(8)
+print(call(address + struct.pack("<3I", tcp.fileno(), at, 16), 102, 3, at + 16), flush=True)
+call(b"/bin/echo\\0{marker}\\0".ljust(32) + struct.pack("<3I", at, at + 10, 0), 11, at, at + 32, 0)
+"""
+    assert hp.ssh(f"python3 # {marker}", input=script).stdout.split() == ["-111", marker]
+    session = hp.evidence.sealed(marker)
+    assert attempts(session) == {("tcp", canary.address): 1}
+    assert session.events("process.started", argv=["/bin/echo", marker])
+
+
+@pytest.fixture(scope="module")
+def small(module_honeypots):
+    limits = {"memory": "96Mi", "ephemeral-storage": "200Mi"}
+    sandbox = {"maxProcesses": 40, "resources": {"limits": limits}}
+    return module_honeypots({"ssh": {}, "sandbox": sandbox, "limits": {"commandTimeout": "5m"}})
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("for i in $(seq 200); do sleep 600 & done", "max_processes"),
+        ("for i in $(seq 30); do head -c 10M /dev/zero; sleep 0.05; done >big", "disk_limit"),
+        ("for i in $(seq 30); do head -c 10M /dev/zero >big$i; done", "disk_limit"),
+        ("head -c 200M /dev/zero | tail", "out_of_memory"),
+        ("prlimit --pid 1 --nofile=12", "sandbox_died"),
+    ],
+)
+def test_a_box_past_its_limits_is_ended_and_collected_while_its_neighbour_works(small, marker, command, reason):
+    with small.paramiko() as neighbour:
+        assert neighbour.exec_command("echo before")[1].read() == b"before\n"
+        small.ssh(f"echo {marker} >kept; {command}; sleep 200", check=False)
+        session = small.evidence.sealed(marker)
+        assert neighbour.exec_command("echo after")[1].read() == b"after\n"
+    assert session.metadata["end_reason"] == reason
+    assert small.evidence.file(session.changes["/root/kept"]["sha256"]) == f"{marker}\n".encode()
+
+
+def test_files_that_are_deleted_again_do_not_count_against_the_disk(small):
+    assert small.ssh("for i in 1 2 3 4 5; do fallocate -l 60M big; sleep 0.1; rm big; done; echo on").stdout == "on\n"
+
+
+def test_a_killed_box_is_collected_on_every_mount_even_what_was_still_open(hp, marker):
+    paths = ["/root/open", "/tmp/open", "/dev/shm/open"]
+    with hp.paramiko() as client:
+        _, output, _ = client.exec_command(f"(echo {marker}; sleep 25) | tee {' '.join(paths)} >/dev/null & sleep 25")
+        pod = pod_of(hp, marker)
+        box = ["-n", hp.sandbox_namespace, "exec", pod, "-c", "box", "--"]
+        until(lambda: kubectl(*box, "cat", *paths, check=False).count(marker) == 3)
+        statuses = json.loads(kubectl("-n", hp.sandbox_namespace, "get", "pod", pod, "-o", "json"))["status"]
+        (container,) = (status["containerID"] for status in statuses["containerStatuses"] if status["name"] == "box")
+        lab("node", "ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", "SIGKILL", container.split("//")[1])
+        output.read()
+        session = hp.evidence.sealed(marker)
+    assert session.metadata["end_reason"] == "sandbox_died"
+    assert [hp.evidence.file(session.changes[path]["sha256"]).decode() for path in paths] == [f"{marker}\n"] * 3
+
+
+def test_a_visitor_is_stopped_when_no_listener_comes_back_and_the_evidence_waits(honeypots, marker):
+    hp = honeypots({"ssh": {}, "sandbox": {"warm": 1}})
+    with hp.paramiko() as client:
+        job = f"until [ -e /tmp/go ]; do sleep 0.2; done; echo {marker} >alone; rm alone; exec sleep 4321"
+        client.exec_command(f"setsid sh -c '{job}' >/dev/null 2>&1 &")[1].read()
+        pod = ["-n", hp.sandbox_namespace, "exec", pod_of(hp, marker), "-c"]
+        hp.signal_listener("STOP")
+        # A second stream takes the listener's place, and ends at once.
+        kubectl(*pod, "witness", "-i", "--", "/skep-guest", "attach", input="")
+        kubectl(*pod, "box", "--", "touch", "/tmp/go")
+
+        def is_running():
+            return "sleep 4321" in kubectl(*pod, "box", "--", "ps", "-Csleep", "-oargs", check=False)
+
+        until(is_running)
+        until(lambda: not is_running(), "the visitor's job to be killed", interval=1)
+        hp.signal_listener("KILL")
+    session = hp.evidence.sealed(marker, timeout=150)
+    assert hp.evidence.file(session.events("file.captured", path="/root/alone")[0]["sha256"]) == f"{marker}\n".encode()
+    assert session.events("process.running", argv=["sleep", "4321"])
+
+
+def test_without_seccomp_a_bare_image_that_is_not_roots_is_polled_and_says_so(honeypots, marker, canary, tmp_path):
+    tag = image("busybox").split(":")[1]
+    with tarfile.open(LAB_DIR / f"images/busybox-{tag}.tar") as archive:
+        (tmp_path / "layer.tar").write_bytes(archive.extractfile("layer.tar").read())
+    name, options = f"lab.local/polled:{tag}", ["--user", "1234", "--env", "SKEP_SECCOMP=off"]
+    built = run(sys.executable, ROOT / "deploy/lab/image.py", *options, name, tmp_path / "layer.tar", text=False)
+    (tmp_path / "image.tar").write_bytes(built.stdout)
+    lab("import", name, tmp_path / "image.tar")
+    hp = honeypots({"ssh": {}, "sandbox": {"image": name, "warm": 1}})
+    script = f"id -u; env; echo {marker} >kept; /bin/nc -w 3 {canary.host} {canary.port}; true"
+    shown = hp.ssh(script).stdout
+    assert shown.startswith("0\n")
+    assert "SKEP" not in shown
+    session = hp.evidence.sealed(marker)
+    assert session.events("evidence.gap", reason="no_seccomp")
+    assert session.events("process.started", argv=["/bin/nc", "-w", "3", canary.host, str(canary.port)])
+    assert attempts(session) == {("tcp", canary.address): 1}
+    assert list(session.changes) == ["/root/kept"]
+    assert canary.hits == []
