@@ -9,6 +9,8 @@ pub const METRICS_PORT: u16 = 9090;
 pub const PROBE_PORT: u16 = 9091;
 /// Bound to loopback only, and reached by port-forward.
 pub const REVIEW_PORT: u16 = 9092;
+/// On that port: a POST has the listener post a test alert.
+pub const ALERT_TEST_PATH: &str = "/v1/alert-test";
 
 pub const CONFIG_DIR: &str = "/etc/skep/config";
 pub const CONFIG_FILE: &str = "listener.json";

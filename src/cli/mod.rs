@@ -43,6 +43,8 @@ enum Command {
     Verify(read::verify::Args),
     /// Serve the web page on this machine
     Ui(read::ui::Args),
+    /// Have a Honeypot post a test message to its webhook
+    AlertTest(read::alert_test::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 
@@ -73,6 +75,7 @@ impl Command {
             Self::Export(args) => read::export::run(args).await,
             Self::Verify(args) => read::verify::run(args).await,
             Self::Ui(args) => read::ui::run(args).await,
+            Self::AlertTest(args) => read::alert_test::run(args).await,
             Self::Completions(args) => completions::run(args, Cli::command()),
             Self::Listener(args) => listener::run(args).await,
             Self::Reader => read::reader::run().await,

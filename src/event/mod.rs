@@ -7,7 +7,7 @@ mod reason;
 mod text;
 mod time;
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -73,6 +73,14 @@ impl Origin {
             dst_ip: Ipv4Addr::UNSPECIFIED.into(),
             dst_port: 0,
         }
+    }
+}
+
+/// The address that limits apply to. One IPv6 host commonly has a whole /64.
+pub fn source_of(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        address => address,
     }
 }
 

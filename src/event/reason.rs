@@ -59,7 +59,7 @@ reasons! {
     Limit "limit" "A limit on count, depth or size cut the record.",
     NotCollected "not_collected" "The final comparison could not be finished.",
     Expired "expired" "Older than `retention`.",
-    Space "space" "Removed to keep the volume from filling.",
+    Space "space" "Removed, or ended, to keep the volume from filling.",
 }
 
 impl std::fmt::Display for Reason {

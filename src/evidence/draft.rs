@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ring::digest::{Context, SHA256};
 
 use super::hash::sha256_of_file;
-use super::store::Store;
+use super::store::{BLOCK, Store};
 
 /// Removed when dropped, unless it was committed.
 pub struct Draft {
@@ -53,9 +53,10 @@ impl Draft {
             None => sha256_of_file(&self.path)?,
         };
         let target = store.capture_path(&sha256);
+        store.hold_capture(&target, self.path.parent().unwrap_or(&self.path));
         if !target.exists() {
             fs::rename(&self.path, target)?;
-            store.add_used(self.length);
+            store.add_used(self.length.next_multiple_of(BLOCK));
         }
         Ok(sha256)
     }

@@ -4,6 +4,8 @@ pub mod appender;
 pub mod draft;
 pub mod format;
 pub mod hash;
+mod journal;
 pub mod read;
+pub mod retention;
 pub mod store;
 pub mod writer;

@@ -1,18 +1,23 @@
 //! The volume as its one writer holds it: the lock, the journal, the bytes used, and whether writing works.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::appender::{Appender, json_line};
-use super::format::{FILES, FORMAT, FORMAT_FILE, JOURNAL, PRIVATE, SESSIONS};
+use super::format::{FILES, FORMAT, FORMAT_FILE, JOURNAL, PRIVATE, SEAL, SESSIONS};
+use super::journal::Journal;
 use crate::Locked;
 use crate::event::Event;
 
 /// Under `private/`: one empty file, `<date>_<id>`, for each session that is not yet sealed and journalled.
 pub(super) const OPEN: &str = "open";
+/// Files are counted in whole blocks of this size.
+pub(super) const BLOCK: u64 = 4096;
 /// What must fit on a volume that failed, before it counts as working again.
 const HEADROOM: usize = 256 * 1024;
 
@@ -28,8 +33,9 @@ pub enum OpenError {
 
 pub struct Store {
     root: PathBuf,
-    listener: String,
-    journal: Mutex<Option<(String, Appender)>>,
+    journal: Mutex<Journal>,
+    /// The captures that each session has stored, by its directory.
+    held: Mutex<HashMap<PathBuf, HashSet<u64>>>,
     used: AtomicU64,
     failure: Mutex<Option<String>>,
     _lock: File,
@@ -59,8 +65,8 @@ impl Store {
         }
         Ok(Self {
             root: root.into(),
-            listener: listener.into(),
-            journal: Mutex::default(),
+            journal: Mutex::new(Journal::new(root.join(JOURNAL), listener)),
+            held: Mutex::default(),
             used: AtomicU64::default(),
             failure: Mutex::default(),
             _lock: lock,
@@ -80,16 +86,42 @@ impl Store {
         self.root.join(FILES).join(sha256)
     }
 
-    pub fn journal(&self, event: &Event) -> io::Result<()> {
-        let (line, date) = (json_line(event)?, event.time.date());
-        let mut journal = self.journal.locked();
-        let current = journal.take().filter(|(open_date, _)| *open_date == date).map(|(_, appender)| appender);
-        let open = || Appender::open(&self.root.join(JOURNAL).join(format!("{date}.{}.jsonl", self.listener)));
-        let mut appender = self.watch(current.map_or_else(open, Ok))?;
-        self.watch(appender.append(&line))?;
+    /// Returns the length of the line.
+    pub fn journal(&self, event: &Event) -> io::Result<u64> {
+        let line = json_line(event)?;
+        self.watch(self.journal.locked().append(event.time, &line))?;
         self.add_used(line.len() as u64);
-        *journal = Some((date, appender));
+        Ok(line.len() as u64)
+    }
+
+    pub(super) fn limit_journal(&self, part_size: u64) {
+        self.journal.locked().part_size = part_size;
+    }
+
+    pub(super) fn remove_journal(&self, path: &Path) -> io::Result<()> {
+        self.journal.locked().remove(path)
+    }
+
+    /// Keeps a capture from retention, which cannot know of it before the session's files name it.
+    pub(super) fn hold_capture(&self, capture: &Path, session: &Path) {
+        self.held.locked().entry(session.into()).or_default().insert(held_key(capture));
+    }
+
+    /// Lets go of what sealed sessions held. It must not be called between a survey and its removals.
+    pub(super) fn release_captures(&self) {
+        self.held.locked().retain(|session, _| !session.join(SEAL).exists());
+    }
+
+    pub(super) fn remove_session(&self, session: &Path) -> io::Result<()> {
+        fs::remove_dir_all(session)?;
+        self.held.locked().remove(session);
         Ok(())
+    }
+
+    /// Returns whether it was removed, which it is not while a session holds it.
+    pub(super) fn remove_capture(&self, capture: &Path) -> io::Result<bool> {
+        let (held, key) = (self.held.locked(), held_key(capture));
+        if held.values().any(|keys| keys.contains(&key)) { Ok(false) } else { fs::remove_file(capture).map(|()| true) }
     }
 
     /// Notes a failed write, so that nothing more is run until [`Store::check`] finds the volume working.
@@ -123,6 +155,16 @@ impl Store {
     pub fn add_used(&self, bytes: u64) {
         self.used.fetch_add(bytes, Ordering::Relaxed);
     }
+
+    /// What was counted as `counted` bytes has turned out to be `found`.
+    pub(super) fn correct_used(&self, counted: u64, found: u64) {
+        self.used.update(Ordering::Relaxed, Ordering::Relaxed, |used| (used + found).saturating_sub(counted));
+    }
+}
+
+/// Two captures with one key only keep each other a little longer.
+fn held_key(capture: &Path) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(capture)
 }
 
 fn make_private(root: &Path) -> io::Result<PathBuf> {

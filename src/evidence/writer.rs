@@ -10,11 +10,11 @@ use super::appender::Appender;
 use super::draft::Draft;
 use super::format::*;
 use super::hash::{sha256, sha256_of_file};
-use super::store::{OPEN, Store, replace};
+use super::store::{BLOCK, OPEN, Store, replace};
 use crate::event::{Event, Via};
 
 /// The final comparison as it arrives, a change a line.
-const CHANGES_DRAFT: &str = "changes.part";
+pub(super) const CHANGES_DRAFT: &str = "changes.part";
 /// The most captures of one session that are forced to disk before its seal. The kernel writes the rest in time.
 const SYNCED_CAPTURES: usize = 64;
 
@@ -49,6 +49,8 @@ impl SessionWriter {
         let created = File::create(marker(&store, metadata)).and_then(|_| fs::create_dir_all(&directory));
         let writer = store.watch(created.and_then(|()| Self::open(store.clone(), directory)))?;
         writer.write_metadata(metadata)?;
+        // The directory, and the last block of each file.
+        store.add_used((SEALED.len() as u64 + 2) * BLOCK);
         Ok(writer)
     }
 
@@ -157,6 +159,10 @@ impl Store {
     /// Marks a session as seen through: sealed, and its seal in the journal.
     pub fn finish(&self, metadata: &Metadata) -> io::Result<()> {
         self.watch(fs::remove_file(marker(self, metadata)))
+    }
+
+    pub(super) fn is_open(&self, date: &str, id: &str) -> io::Result<bool> {
+        self.private().join(OPEN).join(format!("{date}_{id}")).try_exists()
     }
 
     /// The sessions that are open now, or were when a listener died.

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use crate::Locked;
-use crate::event::Reason;
+use crate::event::{Reason, source_of};
 use crate::session::channel::lasting::LastingShell;
-use crate::session::{Backlog, Connection, Keep, Session, source_of};
+use crate::session::{Backlog, Connection, Keep, Session};
 
 const TABLE_LIMIT: usize = 2048;
 const USER: &str = "root";

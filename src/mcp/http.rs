@@ -74,7 +74,7 @@ impl Peer {
         *self.unparsed.locked() = Vec::new();
         let source =
             forwarded::source(self.socket.origin().src_ip, request.headers(), &self.server.spec.trusted_proxies);
-        let response = match self.connection_of(source) {
+        let response = match self.connection_of(source).filter(|connection| !connection.is_refused()) {
             Some(connection) => {
                 let (head, body) = request.into_parts();
                 endpoint::answer(&self.server, Exchange::new(connection, head), body).await

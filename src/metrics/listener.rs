@@ -63,7 +63,7 @@ impl ListenerMetrics {
                 "connections_ignored_total",
                 "Connections that are only counted.",
                 "kind",
-                &["ignored_source", "health_check"],
+                &["ignored_source", "health_check", "over_allowance"],
             )?,
             logins: by("logins_total", "Login attempts.", "result", &["accepted", "refused"])?,
             sessions: by_protocol("sessions_total", "Sessions opened.")?,

@@ -35,7 +35,7 @@ struct Server {
 }
 
 /// Serves the store at `root`, and keeps its index close to current, so that no reader has much to catch up on.
-pub async fn serve(root: PathBuf, listener: TcpListener) -> io::Result<()> {
+pub async fn serve(root: PathBuf, listener: TcpListener, further: Router) -> io::Result<()> {
     let server = Server::new(root);
     let indexing = async {
         loop {
@@ -47,7 +47,7 @@ pub async fn serve(root: PathBuf, listener: TcpListener) -> io::Result<()> {
         }
     };
     tokio::select! {
-        outcome = server.clone().run(listener) => outcome,
+        outcome = server.clone().run(listener, further) => outcome,
         never = indexing => never,
     }
 }
@@ -56,7 +56,7 @@ pub async fn serve(root: PathBuf, listener: TcpListener) -> io::Result<()> {
 pub async fn serve_until_idle(root: PathBuf, listener: TcpListener, idle: Duration) -> io::Result<()> {
     let server = Server::new(root);
     tokio::select! {
-        outcome = server.clone().run(listener) => outcome,
+        outcome = server.clone().run(listener, Router::new()) => outcome,
         () = async { while timeout(idle, server.asked.notified()).await.is_ok() {} } => Ok(()),
     }
 }
@@ -67,9 +67,9 @@ impl Server {
         Arc::new(Self { store: Store::on_volume(root), turns, asked: Notify::new() })
     }
 
-    async fn run(self: Arc<Self>, listener: TcpListener) -> io::Result<()> {
+    async fn run(self: Arc<Self>, listener: TcpListener, further: Router) -> io::Result<()> {
         let ping = async |State(server): State<Arc<Self>>| server.asked.notify_one();
-        let routes = Router::new().route(ASK, post(ask)).route(PING, post(ping)).with_state(self);
+        let routes = Router::new().route(ASK, post(ask)).route(PING, post(ping)).with_state(self).merge(further);
         axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), routes).await
     }
 }

@@ -6,10 +6,9 @@ use std::sync::Mutex;
 
 use tokio_util::sync::CancellationToken;
 
-use super::sources::source_of;
 use crate::Locked;
 use crate::api::Limits;
-use crate::event::Reason;
+use crate::event::{Reason, source_of};
 
 pub(super) struct Admission {
     most: usize,

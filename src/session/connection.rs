@@ -12,7 +12,7 @@ use super::hub::random_id;
 use super::record::Need;
 use super::{Hub, Session};
 use crate::Locked;
-use crate::event::{Body, Event, Origin, Protocol, Reason};
+use crate::event::{Body, Event, Origin, Protocol, Reason, Time};
 use crate::evidence::appender::json_line;
 
 /// The most of a connection's events that wait in memory for a session's timeline. The journal has them all.
@@ -95,6 +95,9 @@ impl Connection {
         if ignored && !relay {
             hub.metrics.connections_ignored.with_label_values(&["ignored_source"]).inc();
         }
+        if !ignored && is_refused(&hub, origin.src_ip) {
+            return None;
+        }
         hub.metrics.connections_open.inc();
         let pushed_out = CancellationToken::new();
         let place = match relay {
@@ -129,6 +132,11 @@ impl Connection {
     /// It comes from `mcp.trustedProxies`. It is not recorded itself: see [`Connection::on_behalf_of`].
     pub fn is_relay(&self) -> bool {
         self.relay
+    }
+
+    /// Whether its source has used up its day's part of the journal. What it asks for next is only counted.
+    pub fn is_refused(&self) -> bool {
+        is_refused(&self.hub, self.origin().src_ip)
     }
 
     pub fn is_in(&self, session: &Arc<Session>) -> bool {
@@ -205,6 +213,12 @@ impl Connection {
             session.leave(reason);
         }
     }
+}
+
+fn is_refused(hub: &Hub, source: IpAddr) -> bool {
+    let is_spent = hub.allowance.is_spent(source, Time::now());
+    hub.metrics.connections_ignored.with_label_values(&["over_allowance"]).inc_by(is_spent.into());
+    is_spent
 }
 
 impl Backlog {

@@ -8,9 +8,9 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::planted::{Checker, Planted};
-use super::sources::source_of;
 use crate::Locked;
 use crate::api::{AcceptKeys, HoneypotSpec, LoginAction, SshSpec};
+use crate::event::source_of;
 use crate::evidence::format::Metadata;
 use crate::evidence::store::replace;
 

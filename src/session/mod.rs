@@ -5,6 +5,8 @@
 
 mod accept;
 mod admission;
+mod alerts;
+mod allowance;
 mod capture;
 pub mod channel;
 mod command;
@@ -37,4 +39,3 @@ pub use logins::Admitted;
 pub use process::Process;
 pub use recovery::recover;
 pub use sandbox::{Attachment, Identity, Pod, Sandbox, Sandboxes};
-pub use sources::source_of;

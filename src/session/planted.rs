@@ -10,8 +10,8 @@ use tokio::sync::Semaphore;
 use yescrypt::PasswordVerifier;
 
 use super::indicators::public_keys;
-use super::sources::source_of;
 use crate::Locked;
+use crate::event::source_of;
 use crate::evidence::format::Metadata;
 use crate::evidence::hash::sha256;
 

@@ -1,8 +1,8 @@
-//! Who counts as one source, and whether a balancer seems to hide the real ones.
+//! Notices when a balancer seems to hide the real sources.
 
 use std::collections::{HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::sync::Mutex;
 
 use crate::Locked;
@@ -12,14 +12,6 @@ use crate::event::Text;
 /// How many of the latest clients are compared, and how many different ones from a single address look wrong.
 const LATEST: usize = 20;
 const DIFFERENT: usize = 3;
-
-/// The address that limits apply to. One IPv6 host commonly has a whole /64.
-pub fn source_of(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address => address,
-    }
-}
 
 #[derive(Default)]
 pub(super) struct SourceWatch {

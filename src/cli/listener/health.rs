@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use axum::http::StatusCode;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 
 use crate::Locked;
-use crate::api::{ListenerStatus, Verdict};
+use crate::api::{ListenerStatus, Verdict, names};
 use crate::metrics::{self, listener::ListenerMetrics};
 use crate::pods::Pool;
 use crate::session::Hub;
@@ -38,6 +38,15 @@ impl Health {
         metrics::router(metrics.registry.clone())
             .route("/readyz", get(ready))
             .route("/status", get(async move || Json(self.status())))
+    }
+
+    /// For the review port, which only the owner reaches.
+    pub fn alert_test(self: Arc<Self>) -> Router {
+        let test = async move || match self.serving.get() {
+            Some((hub, _)) => hub.alerts.test().await.map_err(|error| (StatusCode::BAD_GATEWAY, error.to_string())),
+            None => Err((StatusCode::SERVICE_UNAVAILABLE, "the listener is still waiting for its volume".into())),
+        };
+        Router::new().route(names::ALERT_TEST_PATH, post(test))
     }
 
     fn status(&self) -> ListenerStatus {

@@ -25,6 +25,7 @@ use crate::{mcp, ssh};
 const RETRY: Duration = Duration::from_secs(1);
 /// Of the pod's grace period. What is not sealed by then, the next listener seals.
 const STOP_PATIENCE: Duration = Duration::from_secs(names::LISTENER_GRACE_SECONDS as u64 - 10);
+const ALERT_PATIENCE: Duration = Duration::from_secs(5);
 const BACKLOG: i32 = 4096;
 
 #[derive(clap::Args)]
@@ -53,7 +54,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     // On loopback alone: it is reached by port-forward, and so by the owner's Kubernetes rights.
     let review = TcpListener::bind((Ipv4Addr::LOCALHOST, names::REVIEW_PORT)).await.context("cannot serve reviews")?;
-    tokio::spawn(crate::review::serve(names::EVIDENCE_DIR.into(), review));
+    tokio::spawn(crate::review::serve(names::EVIDENCE_DIR.into(), review, health.clone().alert_test()));
 
     let (hub, pool) = tokio::select! {
         started = start(&args, config, metrics, &health) => started?,
@@ -69,6 +70,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         pool.drained().await;
     });
     let stopped = stopped.await;
+    let _ = timeout(ALERT_PATIENCE, hub.alerts.drained()).await;
     hub.logins.save().context("cannot save the planted credentials")?;
     stopped.context("not every session was sealed in time; the next listener will see to them")
 }
@@ -96,6 +98,8 @@ async fn start(
     session::recover(&hub, Reason::Interrupted, pool.orphans()).context("cannot list the unsealed sessions")?;
     tokio::spawn(pool.clone().run());
     tokio::spawn(upkeep::run(hub.clone()));
+    let alerting = hub.clone();
+    tokio::spawn(async move { alerting.alerts.deliver().await });
 
     if let Some(spec) = config.spec.ssh.clone() {
         let (secret, private) =

@@ -88,7 +88,7 @@ impl Cluster {
     }
 
     /// The listener is looked up each time, since it may have been replaced.
-    async fn dial(&self) -> anyhow::Result<DuplexStream> {
+    pub async fn dial(&self) -> anyhow::Result<DuplexStream> {
         let reader = self.reader.locked().clone();
         let pod = match reader {
             Some(pod) => pod,

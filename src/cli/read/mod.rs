@@ -1,5 +1,6 @@
 //! The subcommands that read evidence, and the arguments that they share.
 
+pub mod alert_test;
 pub mod export;
 pub mod files;
 pub mod replay;

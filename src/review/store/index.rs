@@ -19,7 +19,7 @@ use crate::evidence::read::{Place, Volume};
 use crate::review::Result;
 use crate::review::request::Summary;
 
-const DIR: &str = "index";
+const DIR: &str = crate::evidence::format::INDEX;
 /// Ends each file's name. Raise it when what is kept changes: files of another version are deleted.
 const VERSION: &str = ".v1";
 const RECORD_LIMIT: u32 = 1 << 20;

@@ -20,8 +20,9 @@ pub(super) fn setup(nonce: &str) -> String {
 pub(super) fn run(nonce: &str, command: &str, status: u8) -> String {
     let (start, end, text) = (mark(nonce, 'C', "0", ""), mark(nonce, 'P', "%s", "%s"), quoted(command));
     let restore = if status == 0 { String::new() } else { format!("(exit {status}) && :; ") };
+    // The empty line resets bash's parser, which an unclosed quote in the command before leaves confused.
     format!(
-        "{{ __c=$(printf %b {text}); printf {start} >/dev/tty; {restore}}} 2>/dev/null; eval \"$__c\"; \
+        "\n{{ __c=$(printf %b {text}); printf {start} >/dev/tty; {restore}}} 2>/dev/null; eval \"$__c\"; \
          {{ printf {end} \"$?\" \"$PWD\" >/dev/tty; PS1=$__p PS2=; }} 2>/dev/null\n"
     )
 }

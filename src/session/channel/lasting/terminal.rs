@@ -169,10 +169,14 @@ impl Terminal {
     async fn stop(&mut self) -> Result<(), Reason> {
         self.untyped.clear();
         let (link, channel) = (self.link.clone(), self.channel);
+        let mut may_be_nested = self.fed.is_some();
         let stopping = async {
-            // The shell itself is told first, or it would go on to the next job of a list or a loop.
             loop {
-                link.send(Order::Signal { channel, name: "INT".into() });
+                // The shell itself is told first, or it would go on to the next job of a list or a loop. But a fed
+                // line may be a job of another shell, and nothing to this one.
+                if !std::mem::take(&mut may_be_nested) {
+                    link.send(Order::Signal { channel, name: "INT".into() });
+                }
                 link.ask(Question::KillForeground { channel }).await;
                 if tokio::time::timeout(LOOK_LATE * 2, is_read(link.clone(), channel)).await.is_ok() {
                     break;

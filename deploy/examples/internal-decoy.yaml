@@ -1,0 +1,28 @@
+# A decoy for a network in which nobody has a reason to visit it: any login attempt or tool call raises an alert.
+# First: kubectl create secret generic decoy-webhook --from-literal=url=https://chat.example/hooks/TOKEN
+apiVersion: skep.dev/v1alpha1
+kind: Honeypot
+metadata:
+  name: build-runner
+spec:
+  ssh: {}
+  mcp:
+    serverName: build-runner
+    toolName: run_command
+  service:
+    type: NodePort
+  sandbox:
+    warm: 1
+    files:
+      - path: /root/.aws/credentials
+        content: |
+          [default]
+          aws_access_key_id = put-a-canary-token-here
+        alertOnRead: true
+  alerts:
+    webhookSecret: decoy-webhook
+    # A first tool call opens a session, even if it gets no pod.
+    events: [login.accepted, login.refused, session.opened, command.started, bait.read]
+    # Your vulnerability scanner: recorded, but silent.
+    exceptSources: [192.0.2.10]
+    cooldown: 5m

@@ -1,0 +1,39 @@
+//! `skep alert-test`: has a Honeypot's listener post one message, so that the real path is what is tried.
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper::Request;
+use hyper_util::rt::TokioIo;
+
+use super::cluster::Cluster;
+use super::source::Access;
+use crate::api::names::ALERT_TEST_PATH;
+use crate::event::for_terminal;
+
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The Honeypot
+    name: String,
+    #[command(flatten)]
+    access: Access,
+}
+
+pub async fn run(Args { name, access }: Args) -> anyhow::Result<()> {
+    let stream = Cluster::connect(name.clone(), access).await?.dial().await?;
+    let asking = async {
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        let answer = sender.send_request(Request::post(ALERT_TEST_PATH).body(Empty::<Bytes>::new())?).await?;
+        let status = answer.status();
+        let cause = Limited::new(answer.into_body(), 4096).collect().await.map_err(anyhow::Error::from_boxed)?;
+        anyhow::Ok((status, cause.to_bytes()))
+    };
+    let answer = tokio::time::timeout(PATIENCE, asking).await.map_err(Into::into).flatten();
+    let (status, cause) = answer.with_context(|| format!("the listener of {name} did not answer"))?;
+    ensure!(status.is_success(), "no alert was delivered: {}", for_terminal(&cause));
+    println!("The webhook of {name} accepted a test alert.");
+    Ok(())
+}

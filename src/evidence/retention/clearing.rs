@@ -1,0 +1,122 @@
+//! Chooses what goes, from one survey, and removes it.
+
+use std::collections::BinaryHeap;
+use std::time::SystemTime;
+use std::{fs, io};
+
+use jiff::SignedDuration;
+
+use super::Owner;
+use super::survey::{Cost, Kind, Survey, of};
+use crate::event::{Reason, Time};
+use crate::evidence::format::SESSIONS;
+use crate::evidence::store::Store;
+
+pub(super) struct Clearing<'a> {
+    store: &'a Store,
+    owner: &'a dyn Owner,
+    survey: Survey,
+    is_gone: Vec<bool>,
+    /// The first removal that failed. The others are still tried.
+    pub failure: Option<io::Error>,
+}
+
+impl<'a> Clearing<'a> {
+    pub fn new(store: &'a Store, owner: &'a dyn Owner, survey: Survey) -> Self {
+        Self { store, owner, is_gone: vec![false; survey.items.len()], survey, failure: None }
+    }
+
+    pub fn left(&self) -> Cost {
+        self.survey.total
+    }
+
+    pub fn expire(&mut self, before: SystemTime) {
+        for place in 0..self.survey.items.partition_point(|item| item.time < before) {
+            self.remove(place, Reason::Expired);
+        }
+        // Days that are empty, and in which no session can be starting.
+        let yesterday = Time(Time::now().0 - SignedDuration::from_hours(24)).date();
+        let days = fs::read_dir(self.store.root().join(SESSIONS)).into_iter().flatten().flatten();
+        days.filter(|day| *day.file_name().to_string_lossy() < *yesterday)
+            .for_each(|day| drop(fs::remove_dir(day.path())));
+    }
+
+    /// Brings one measure down to `target`: first from the sources that hold more than `share`, then oldest first.
+    pub fn reduce(&mut self, measure: usize, target: u64, share: u64) {
+        let weights = self.survey.weights(measure);
+        let weight = |place: &usize| weights.get(*place).copied().unwrap_or(0);
+        let mut sources: Vec<_> = self.survey.by_source().into_values().collect();
+        let mut largest = BinaryHeap::new();
+        for (source, places) in sources.iter_mut().enumerate() {
+            places.retain(|place| self.is_gone.get(*place) == Some(&false));
+            places.reverse();
+            largest.push((places.iter().map(weight).sum::<u64>(), source));
+        }
+        // What a source holds past its share in open sessions is not made up for by others: those are ended instead.
+        let mut promised = 0;
+        while of(self.left(), measure) > target + promised
+            && let Some((held, source)) = largest.pop().filter(|(held, _)| *held > share)
+            && let Some(places) = sources.get_mut(source)
+        {
+            if let Some(oldest) = places.iter().rposition(|place| self.open_session(*place).is_none()) {
+                let place = places.remove(oldest);
+                self.remove(place, Reason::Space);
+                largest.push((held - weight(&place), source));
+            } else if self.store.failure().is_none() {
+                places.iter().filter_map(|place| self.open_session(*place)).for_each(|id| self.owner.end_session(id));
+                promised += held;
+            }
+        }
+        for place in 0..self.survey.items.len() {
+            if of(self.left(), measure) > target + promised {
+                self.remove(place, Reason::Space);
+            }
+        }
+    }
+
+    fn open_session(&self, place: usize) -> Option<&str> {
+        let item =
+            self.survey.items.get(place).filter(|item| matches!(item.kind, Kind::Session { is_open: true, .. }))?;
+        item.path.rsplit('/').next()
+    }
+
+    fn remove(&mut self, place: usize, reason: Reason) {
+        let Some((item, is_gone @ false)) = self.survey.items.get_mut(place).zip(self.is_gone.get_mut(place)) else {
+            return;
+        };
+        let path = self.store.root().join(&*item.path);
+        let removed = match item.kind {
+            Kind::Session { is_open: true, .. } => return,
+            Kind::Session { .. } => self.store.remove_session(&path).map(|()| true),
+            Kind::Journal => self.store.remove_journal(&path).map(|()| true),
+            Kind::Stray => self.store.remove_capture(&path),
+        };
+        *is_gone = true;
+        let (path, cost, captures) = (item.path.clone(), item.cost, std::mem::take(&mut item.captures));
+        if !self.account(removed, reason, &path, cost) {
+            return;
+        }
+        for place in captures {
+            let Some(capture) = self.survey.captures.get_mut(place as usize) else { continue };
+            capture.users -= 1;
+            if capture.users == 0 {
+                let (path, cost) = (capture.path(), [capture.bytes, 1]);
+                self.account(self.store.remove_capture(&self.store.root().join(&path)), reason, &path, cost);
+            }
+        }
+    }
+
+    fn account(&mut self, removed: io::Result<bool>, reason: Reason, path: &str, [bytes, inodes]: Cost) -> bool {
+        let is_removed = removed.unwrap_or_else(|error| {
+            self.failure.get_or_insert_with(|| io::Error::new(error.kind(), format!("cannot remove {path}: {error}")));
+            false
+        });
+        if is_removed {
+            let [all_bytes, all_inodes] = self.survey.total;
+            self.survey.total = [all_bytes.saturating_sub(bytes), all_inodes.saturating_sub(inodes)];
+            self.store.correct_used(bytes, 0);
+            self.owner.removed(reason, path, bytes);
+        }
+        is_removed
+    }
+}

@@ -1,0 +1,168 @@
+"""Retention by age, size, free bytes and inodes, and a volume that takes no writes."""
+
+import json
+import os
+import shutil
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from support import SOURCES, Evidence, apply, kubectl, lab, run, until
+from support.lab import LAB_DIR
+from support.mcp import Mcp
+
+MIB = 2**20
+OTHER, FLOOD, NOISY = SOURCES[1:4]
+
+
+def spec(**evidence):
+    return {"ssh": {}, "mcp": {}, "sandbox": {"warm": 1}, "evidence": evidence}
+
+
+@pytest.fixture(scope="module")
+def small(module_honeypots):
+    return module_honeypots(spec(size="8Mi"))
+
+
+def used(evidence):
+    total = 0
+    for file in evidence.path.rglob("*"):
+        with suppress(FileNotFoundError):
+            total += file.stat().st_size if file.is_file() else 0
+    return total
+
+
+def test_old_evidence_goes_and_a_file_stays_while_a_session_refers_to_it(honeypots, marker):
+    hp = honeypots(spec(retention="8s"))
+    evidence = hp.evidence
+    with closing(Mcp(hp).initialize()) as stays:
+        stays.call("echo shared > /tmp/a")
+        hp.ssh(f"echo shared > /tmp/b; echo own > /tmp/{marker}")
+        old = evidence.sealed(marker)
+        shared, own = (old.changes[path]["sha256"] for path in ("/tmp/b", f"/tmp/{marker}"))
+        until(lambda: evidence.journal("evidence.removed", path=f"files/{own}", reason="expired"), "the removal")
+        assert evidence.journal("evidence.removed", path=str(old.path.relative_to(evidence.path)))
+        assert not old.path.exists()
+        assert not (evidence.path / "files" / own).exists()
+        assert evidence.file(shared) == b"shared\n"
+        assert stays.call("echo still open") == "still open\n"
+        hp.skep("verify")
+    until(lambda: not any(evidence.path.glob("files/*")), "the last session's file to go")
+    until(lambda: '"path":"journal/' in hp.logs(), "today's journal to go")
+    assert hp.metric("skep_evidence_removed_total", reason="expired") >= 5
+
+
+def test_a_flood_loses_its_own_evidence_within_the_size(small, marker):
+    small.ssh(f"head -c 300000 /dev/urandom > /tmp/{marker}", source=OTHER)
+    other = small.evidence.sealed(marker)
+    for number in range(5):
+        small.ssh(f"head -c 1700000 /dev/urandom > /tmp/f # flood{number}", source=FLOOD)
+        small.evidence.sealed(f"flood{number}")
+    until(lambda: not small.evidence.sessions("flood0") and used(small.evidence) < 0.8 * 8 * MIB, "the clearing")
+    assert small.evidence.sessions("flood4")
+    assert len(small.evidence.file(other.changes[f"/tmp/{marker}"]["sha256"])) == 300000
+    assert small.metric("skep_evidence_removed_total", reason="space") >= 2
+    assert small.metric("skep_evidence_capacity_bytes") == 8 * MIB
+    until(lambda: 0 <= small.metric("skep_evidence_bytes") - used(small.evidence) < MIB / 4, "the gauge")
+    small.skep("verify")
+
+
+def test_a_source_may_add_only_its_allowance_to_the_journal(small):
+    client = Mcp(small, NOISY)
+    with closing(client.connect()) as connection:
+        statuses = [client.send("ping", {"pad": "x" * 7000}, connection=connection).status for _ in range(60)]
+    served = statuses.count(200)
+    assert 30 < served < 40
+    assert statuses[served:] == [429] * (60 - served)
+    with small.connect(source=NOISY) as refused:
+        assert refused.recv(100) == b""
+    assert len(small.evidence.journal("mcp.request", src_ip=NOISY)) == served
+    assert len(small.evidence.journal("evidence.gap", src_ip=NOISY, reason="limit")) == 1
+    assert small.metric("skep_connections_ignored_total", kind="over_allowance") == 60 - served + 1
+    assert Mcp(small, OTHER).send("ping").status == 200
+
+
+@pytest.fixture(scope="module")
+def tiny(module_honeypots):
+    """A volume of 6 MiB and 120 inodes, under the default `size`, that is read-only when the listener starts."""
+    namespace = module_honeypots.namespace()
+    request = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "5Gi"}}}
+    apply(
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "tiny"}, "spec": request},
+        namespace=namespace,
+    )
+    kubectl("-n", namespace, "wait", "pvc/tiny", "--for=jsonpath={.status.phase}=Bound", "--timeout=90s")
+    uid = json.loads(kubectl("-n", namespace, "get", "pvc/tiny", "-o", "json"))["metadata"]["uid"]
+    path = LAB_DIR / "run/volumes" / f"{namespace}_tiny_{uid}"
+    lab("node", "mount", "-t", "tmpfs", "-o", "size=6m,nr_inodes=120,mode=777", "tiny", path)
+    # Remounted through a second mount, so that the pod's own does not stay read-only.
+    second = f"/run/{namespace}"
+    lab("node", "mount", "--mkdir", "--bind", path, second)
+    try:
+        lab("node", "mount", "-o", "remount,ro", second)
+        hp = module_honeypots(spec(existingClaim="tiny"), namespace=namespace, wait=False)
+        assert "Read-only" in hp.wait("Ready", "False", "VolumeUnwritable")["message"]
+        lab("node", "mount", "-o", "remount,rw", second)
+        node = run("pgrep", "-P", (LAB_DIR / "run/node.pid").read_text().strip()).stdout.strip()
+        yield hp.wait_ready(), Evidence(Path(f"/proc/{node}/root{path}"))
+    finally:
+        lab("node", "umount", "--lazy", path, second)
+
+
+@contextmanager
+def full(evidence):
+    with suppress(OSError), open("/dev/zero", "rb") as zeros, open(evidence.path / "filler", "wb", 0) as filler:
+        shutil.copyfileobj(zeros, filler)
+    yield
+    (evidence.path / "filler").unlink()
+
+
+@contextmanager
+def unwritable(evidence):
+    """Linux will not remount a volume read-only under open files, so the listener loses its right to it instead."""
+    folders = {folder: folder.stat().st_mode for folder in (evidence.path / "private", evidence.path / "private/open")}
+    for folder in folders:
+        folder.chmod(0o500)
+    yield
+    for folder, mode in folders.items():
+        folder.chmod(mode)
+
+
+@pytest.mark.parametrize("fault", [full, unwritable])
+def test_no_command_runs_while_the_volume_takes_no_writes_and_it_recovers(tiny, fault, marker):
+    hp, evidence = tiny
+    client = Mcp(hp).initialize()
+    assert client.call(f"echo {marker}") == f"{marker}\n"
+    with fault(evidence):
+        hp.wait("Ready", "False", "VolumeUnwritable")
+        assert hp.metric("skep_recording") == 0
+        assert client.send("ping").status == 404
+        assert Mcp(hp).initialize().call("echo ran") == "[fork: Resource temporarily unavailable]"
+        assert "ran" not in hp.ssh("echo ran", user=f"u{marker}", check=False).stdout
+        assert f'"username":"u{marker}"' in hp.logs()
+    hp.wait("Ready")
+    assert evidence.sealed(marker).metadata["end_reason"] == "not_recording"
+    assert hp.ssh("echo again").stdout == "again\n"
+    assert hp.metric("skep_recording") == 1
+
+
+def test_a_real_volume_is_cleared_before_its_bytes_or_inodes_run_out(tiny):
+    hp, evidence = tiny
+    assert 5 * MIB < hp.metric("skep_evidence_capacity_bytes") < 7 * MIB
+
+    def has_room():
+        volume = os.statvfs(evidence.path)
+        return volume.f_bavail > 0.15 * volume.f_blocks and volume.f_favail >= 0.15 * volume.f_files
+
+    for number in range(25):
+        hp.paramiko(f"bare{number}-", source=FLOOD).close()
+        evidence.sealed(f"bare{number}-")
+        until(has_room, "free inodes")
+    assert not evidence.sessions("bare0-")
+    for number in range(7):
+        hp.ssh(f"head -c 850000 /dev/urandom > /tmp/f # large{number}", source=FLOOD)
+        evidence.sealed(f"large{number}")
+        until(has_room, "free bytes")
+    assert not evidence.sessions("large0")
+    assert hp.metric("skep_sessions_closed_total", reason="client_closed") >= 32
