@@ -19,6 +19,7 @@ const FINALIZER: &str = "skep.dev/sandboxes";
 /// Says how to free a Honeypot once no operator is left to say so in its status.
 const HELP_ANNOTATION: &str = "skep.dev/if-deletion-hangs";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+const SWEEP_STEP: Duration = Duration::from_secs(5);
 
 pub async fn add_finalizer(honeypot: &Stored, context: &Context) -> Result<(), Problem> {
     if honeypot.finalizers().iter().any(|finalizer| finalizer == FINALIZER) {
@@ -124,14 +125,17 @@ async fn remove_sandboxes(name: &str, context: &Context) -> Result<(), Problem> 
 pub async fn sweep(context: &Context) {
     let _ = context.honeypots.wait_until_ready().await;
     loop {
-        if let Err(error) = sweep_once(context).await {
+        let unfinished = sweep_once(context).await.unwrap_or_else(|error| {
             tracing::warn!("looking for abandoned sandbox namespaces: {error}");
-        }
-        tokio::time::sleep(SWEEP_INTERVAL).await;
+            false
+        });
+        tokio::time::sleep(if unfinished { SWEEP_STEP } else { SWEEP_INTERVAL }).await;
     }
 }
 
-async fn sweep_once(context: &Context) -> kube::Result<()> {
+/// Says whether a removal is under way.
+async fn sweep_once(context: &Context) -> kube::Result<bool> {
+    let mut unfinished = false;
     let sandboxes = ListParams::default().labels(SANDBOX_LABEL);
     for namespace in Api::<Namespace>::all(context.client.clone()).list_metadata(&sandboxes).await? {
         let label = |key| namespace.labels().get(key).cloned().unwrap_or_default();
@@ -150,7 +154,8 @@ async fn sweep_once(context: &Context) -> kube::Result<()> {
             && let Err(step) = remove_sandboxes(&id.sandbox_namespace(), context).await
         {
             tracing::info!(honeypot = %id, "removing an abandoned sandbox namespace: {}", step.message);
+            unfinished = true;
         }
     }
-    Ok(())
+    Ok(unfinished)
 }

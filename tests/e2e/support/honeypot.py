@@ -107,9 +107,9 @@ class Honeypot:
         selector = ["-l", f"skep.dev/state={state}"] if state else []
         return get("-n", self.sandbox_namespace, "pods", *selector) or []
 
-    def signal_listener(self, signal="KILL"):
+    def signal_listener(self, signal="KILL", pod=None):
         """Signals the listener's process, from the node."""
-        container = self.listener["status"]["containerStatuses"][0]["containerID"].split("//")[1]
+        container = (pod or self.listener)["status"]["containerStatuses"][0]["containerID"].split("//")[1]
         lab("node", "ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", f"SIG{signal}", container)
 
     @property
