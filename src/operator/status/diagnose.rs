@@ -85,7 +85,8 @@ async fn placement_problem(client: &Client, applied: &Applied, pod: &Pod) -> Opt
             return None;
         }
         let warning = latest(&events, &format!("involvedObject.uid={},type=Warning", pod.uid()?)).await?;
-        let reason = warning.reason.filter(|reason| reason != "FailedScheduling")?;
+        // These two are from a stage that the pod has passed, or that the cache has yet to show.
+        let reason = warning.reason.filter(|reason| reason != "FailedScheduling" && reason != "Unhealthy")?;
         return Some(Problem::stalled(reason, warning.message?));
     };
     let scheduler = unscheduled.message.clone().unwrap_or_default();
