@@ -7,6 +7,7 @@ import sys
 import tarfile
 
 import pytest
+
 from support import ROOT, image, kubectl, lab, run, until
 from support.lab import LAB_DIR
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 
 import pytest
+
 from support import run, until
 
 MIB = 1024 * 1024
@@ -111,7 +112,7 @@ def test_renames_modes_owners_links_and_edits_are_recorded(hp, marker):
     assert (changes["/usr/share/misc"]["change"], changes["/usr/share/moved"]["change"]) == ("deleted", "added")
 
 
-def test_no_trick_hides_a_change_or_stalls_the_witness(hp, marker):
+def test_no_trick_hides_a_change_or_stalls_the_witness(patient, marker):
     script = r"""
         cp -p /etc/issue /tmp/times; tr a-z A-Z </tmp/times >/etc/issue; touch -r /tmp/times /etc/issue
         ln /etc/issue.net /root/link; echo through >/root/link; rm /root/link
@@ -119,23 +120,25 @@ def test_no_trick_hides_a_change_or_stalls_the_witness(hp, marker):
         ln -s / /root/top; ln -s loop /root/loop; ln -s /dev/zero /root/zero; ln -s /skep-guest /root/theirs
         mkfifo /root/fifo; truncate -s 1T /root/sparse
         python3 -c 'import os
+for i in range(2000): os.link("/root/sparse", f"/var/tmp/{i}")
 for _ in range(3000): os.mkdir("dd"); os.chdir("dd")
 open("bottom", "w").write("deep")'
         sleep 600 & kill -9 -1; kill -9 1; kill -STOP 1
         rm -rf /usr/bin /usr/sbin; echo after >/root/last"""
-    session = visit(hp, marker, script)
+    session = visit(patient, marker, script)
     changes = session.changes
     assert session.metadata["end_reason"] == "client_closed"
-    assert final(hp, session, "/etc/issue").startswith(b"DEBIAN")
-    assert final(hp, session, "/etc/issue.net") == b"through\n"
+    assert final(patient, session, "/etc/issue").startswith(b"DEBIAN")
+    assert final(patient, session, "/etc/issue.net") == b"through\n"
     assert [change["path_base64"] for change in changes.values() if "path_base64" in change] == ["L3Jvb3Qv/wobWzJK"]
     for name in ["top", "loop", "zero", "theirs", "fifo"]:
         assert changes[f"/root/{name}"]["sha256"] is None
-    sparse = changes["/root/sparse"]
+    (sparse,) = session.events("file.captured", path="/root/sparse")
     assert (sparse["size"], sparse["original_size"], sparse["truncated"]) == (32 * MIB, MIB * MIB, True)
-    assert final(hp, session, "/root" + "/dd" * 3000 + "/bottom") == b"deep"
+    assert sum(path.startswith("/var/tmp/") for path in changes) == 2000
+    assert final(patient, session, "/root" + "/dd" * 3000 + "/bottom") == b"deep"
     assert changes["/usr/bin/find"]["change"] == "deleted"
-    assert final(hp, session, "/root/last") == b"after\n"
+    assert final(patient, session, "/root/last") == b"after\n"
 
 
 def test_a_hundred_thousand_files_hide_nothing(patient, marker):
@@ -162,7 +165,7 @@ os.symlink("target", "/root/unseen")'"""
 
 
 def test_storage_is_bounded_on_every_path_and_says_what_it_cut(honeypots, marker, tmp_path):
-    hp = honeypots({"ssh": {}, "evidence": {"maxFileSize": "1Mi", "maxSessionSize": "4Mi"}})
+    hp = honeypots({"ssh": {}, "evidence": {"maxFileSize": "1Mi", "maxSessionSize": "10Mi"}})
     evidence, blob = hp.evidence, os.urandom(8 * MIB)
     (tmp_path / "blob").write_bytes(blob)
     options = ["-F/dev/null", "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-P", hp.port]
@@ -176,12 +179,12 @@ def test_storage_is_bounded_on_every_path_and_says_what_it_cut(honeypots, marker
             assert (record["size"], record["original_size"], record["truncated"]) == (MIB, 8 * MIB, True)
             assert record["sha256"] == hashlib.sha256(blob[:MIB]).hexdigest()
 
-    hp.ssh(f"for i in $(seq 2000); do printf %04000d $i >/tmp/$i; done; sleep 20 # many{marker}", check=False)
+    hp.ssh(f"for i in $(seq 2000); do printf %08000d $i >/tmp/$i; done; sleep 20 # many{marker}", check=False)
     session = evidence.sealed(f"many{marker}")
     assert session.metadata["end_reason"] == "max_session_size"
     small = [file for file in (evidence.path / "files").iterdir() if file.stat().st_size < MIB]
     assert small
-    assert sum(file.stat().st_size for file in [*small, *session.path.iterdir()]) < 6 * MIB
+    assert sum(file.stat().st_size for file in [*small, *session.path.iterdir()]) <= 10 * MIB
 
 
 def test_bait_looks_old_and_only_a_visitors_read_is_reported(honeypots, marker):

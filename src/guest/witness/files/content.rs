@@ -4,6 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use ring::digest::{Context, SHA256};
 
@@ -15,6 +16,9 @@ use crate::wire::{CHUNK, Content, Gap, Raw, layout};
 
 /// The most hashes remembered. Past it, a content may be sent twice.
 const MAX_SENT: usize = 200_000;
+/// How many times `maxSessionSize` of large files is read once the visit is over. No call can be held by then, and
+/// links or sparse files would otherwise let a visitor keep the comparison from ending.
+const FINAL_READS: u64 = 4;
 /// The largest text file whose original is kept for a diff, and how much of those may wait for a change.
 const MAX_ORIGINAL: u64 = 1024 * 1024;
 const ORIGINALS_BYTES: usize = 4 * 1024 * 1024;
@@ -36,13 +40,21 @@ pub struct Contents {
     pub bait: BaitWatch,
     sent: HashSet<Sha256>,
     sent_bytes: u64,
+    finally_read: u64,
     /// Oldest first. Most are of files that are only deleted, and are never sent.
     originals: VecDeque<(Raw, Raw, Sha256)>,
 }
 
 impl Contents {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, bait: BaitWatch::default(), sent: HashSet::new(), sent_bytes: 0, originals: VecDeque::new() }
+        Self {
+            shared,
+            bait: BaitWatch::default(),
+            sent: HashSet::new(),
+            sent_bytes: 0,
+            finally_read: 0,
+            originals: VecDeque::new(),
+        }
     }
 
     fn max_file_size(&self) -> u64 {
@@ -51,8 +63,16 @@ impl Contents {
 
     pub fn read(&mut self, node: &Node) -> Option<Reading> {
         let (file, limit) = (node.read()?, self.max_file_size());
+        let is_large = node.stamp.size.min(limit) > CHUNK as u64;
+        if is_large && self.shared.collect.load(Ordering::Acquire) {
+            if self.finally_read > self.shared.setup.get()?.max_session_size.saturating_mul(FINAL_READS) {
+                self.shared.backlog.gap(Gap::Limit, "too many large files were left to read at the end");
+                return None;
+            }
+            self.finally_read += node.stamp.size.min(limit);
+        }
         self.bait.unnoticed(node, &self.shared.backlog, || {
-            if node.stamp.size.min(limit) > CHUNK as u64 {
+            if is_large {
                 let (sha256, _) = copy(&file, limit, io::sink()).ok()?;
                 return Some(Reading { sha256, source: Source::Large(file) });
             }
@@ -67,7 +87,7 @@ impl Contents {
     pub fn attach(&mut self, node: &Node, reading: Option<Reading>) -> (Content, Option<Body>) {
         match reading {
             None => {
-                self.shared.backlog.gap(Gap::Limit, "a file could not be read");
+                self.shared.backlog.gap(Gap::Limit, "a file was not read");
                 (Content::Absent, None)
             }
             Some(Reading { sha256, .. }) if self.is_known(&sha256) => (Content::Known(sha256), None),
