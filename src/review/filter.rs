@@ -31,6 +31,8 @@ pub struct Filter {
     pub script: Option<String>,
     /// Part of any field, in any case.
     pub search: Option<String>,
+    /// Only sessions that read bait.
+    pub bait: bool,
 }
 
 impl Filter {
@@ -86,6 +88,7 @@ impl<'a> Matcher<'a> {
         self.source.is_none_or(|source| source.contains(&summary.src_ip))
             && self.filter.user.as_ref().is_none_or(|user| *user == summary.username)
             && self.filter.protocol.is_none_or(|protocol| protocol == summary.protocol)
+            && (!self.filter.bait || summary.counts.bait_reads > 0)
     }
 
     /// Notes in `found` which of the command, hash and search conditions this part of a session meets.

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use kube::api::{Api, DeleteParams, ListParams};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use tokio::io::DuplexStream;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::source::Access;
 use super::{print, reader};
@@ -19,6 +19,8 @@ use crate::api::names::{REVIEW_PORT, listener_selector};
 use crate::review::client::Client;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
+/// A listener that has just started needs a moment to open its port.
+const LISTENER_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Cluster {
     pub kube: kube::Client,
@@ -53,7 +55,12 @@ impl Cluster {
         if let Some(listener) = self.listener().await? {
             // Where the owner may not forward ports, a temporary pod would not help.
             self.forward(&listener).await.map(drop).or_else(unless_forbidden)?;
-            if timeout(CALL_DEADLINE, client.ping()).await.is_ok_and(|answer| answer.is_ok()) {
+            let answered = async {
+                while client.ping().await.is_err() {
+                    sleep(Duration::from_millis(300)).await;
+                }
+            };
+            if timeout(LISTENER_DEADLINE, answered).await.is_ok() {
                 return Ok(client);
             }
         }

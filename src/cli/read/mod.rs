@@ -50,6 +50,9 @@ struct Filters {
     /// With this text in an id, source, user, password, client, command, path, hash or indicator
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     search: Option<String>,
+    /// That read bait
+    #[arg(long)]
+    bait: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -60,12 +63,12 @@ enum Over {
 
 impl Filters {
     fn with_id(self, id: Option<String>) -> Filter {
-        let Self { since, until, source, user, protocol, command, hash, script, search } = self;
+        let Self { since, until, source, user, protocol, command, hash, script, search, bait } = self;
         let protocol = protocol.map(|over| match over {
             Over::Ssh => Protocol::Ssh,
             Over::Mcp => Protocol::Mcp,
         });
-        Filter { since, until, id, source, user, protocol, command, hash, script, search }
+        Filter { since, until, id, source, user, protocol, command, hash, script, search, bait }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Merges the journal and the sessions' timelines into one stream, in order of time.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{BufReader, Write};
@@ -17,6 +17,8 @@ use crate::review::filter::Filter;
 
 /// The listener needs its descriptors for visitors. Past this many, order gives way.
 const OPEN_AT_ONCE: usize = 256;
+/// In microseconds: how long a session's own `session.closed` waits for the journal's, which is late, but has the seal.
+const SEALING: i64 = 30_000_000;
 
 /// What places an event. Lines are passed on as they are, so that the fields of a later release survive.
 #[derive(Deserialize)]
@@ -54,7 +56,7 @@ struct Source {
     line: Vec<u8>,
 }
 
-/// The open files, by the time of their next event. The journal wins a tie, since its copy has the seal.
+/// The open files, by the time of their next event. The journal wins a tie.
 struct Merge<'a> {
     types: &'a [String],
     open: BTreeMap<(i64, bool, usize), Source>,
@@ -94,6 +96,15 @@ pub fn write(volume: &Volume, index: &Index, filter: &Filter, types: &[String], 
     let mut journals = journals.into_iter().map(|(date, path)| (midnight(&date), false, path)).peekable();
 
     let (mut merge, mut seen, mut opened) = (Merge { types, open: BTreeMap::new() }, Seen::default(), 0);
+    let mut ends = VecDeque::<(Head, Vec<u8>)>::new();
+    let mut emit = |head: &Head, line: &[u8]| {
+        let due = !period || filter.covers(head.time);
+        if due && seen.is_new(head.time, &head.connection, head.seq, &head.event_type) {
+            out.write_all(line)
+        } else {
+            Ok(())
+        }
+    };
     loop {
         let next = merge.open.first_key_value().map_or(i64::MAX, |((time, ..), _)| *time);
         let session_due = keys.peek().map_or(i64::MAX, |(start, ..)| *start);
@@ -105,12 +116,15 @@ pub fn write(volume: &Volume, index: &Index, filter: &Filter, types: &[String], 
             volume.lines(&path, 0)?.map_or(Ok(()), |lines| merge.advance(lines, is_session, opened))?;
             continue;
         }
+        while let Some((head, line)) = ends.pop_front_if(|(head, _)| head.time.0.as_microsecond() + SEALING < next) {
+            emit(&head, &line)?;
+        }
         let Some(((_, is_session, number), Source { lines, head, line })) = merge.open.pop_first() else {
             return Ok(());
         };
-        if (!period || filter.covers(head.time)) && seen.is_new(head.time, &head.connection, head.seq, &head.event_type)
-        {
-            out.write_all(&line)?;
+        match period && is_session && head.event_type == "session.closed" {
+            true => ends.push_back((head, line)),
+            false => emit(&head, &line)?,
         }
         merge.advance(lines, is_session, number)?;
     }

@@ -8,6 +8,8 @@ mod list;
 mod overview;
 mod seals;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::io::{self, Write};

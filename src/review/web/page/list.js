@@ -4,7 +4,7 @@ import { PERIODS, ago, ask, between, blank, choices, dateTime, duration, exportL
 
 const ROWS = 50;
 const FIELDS = { source: "Address or CIDR", user: "User", command: "Command text", hash: "File hash" };
-const FILTERS = ["search", "since", "until", "protocol", "script", "id", ...Object.keys(FIELDS)];
+const FILTERS = ["search", "since", "until", "protocol", "script", "id", "bait", ...Object.keys(FIELDS)];
 
 export async function list(page, query, signal) {
   const grouped = page === "scripts";
@@ -29,7 +29,7 @@ export async function list(page, query, signal) {
   const orders = [["Least seen", "rarest"], ["Most seen", "commonest"]].map(([text, each]) => [text, to({ order: each }), each === order]);
   const exports = exportLinks([["csv", "CSV"], ["stix", "STIX"], ["archive", "Archive"]], filter);
   return [
-    h("div.heading", h("h1", grouped ? "Scripts" : "Sessions"), h("span.quiet.total", plural(total, page.slice(0, -1))),
+    h("div.heading", h("h1", grouped ? "Scripts" : "Sessions"), h("span.quiet.total", number(total)),
       grouped ? choices("Order", orders) : total > 0 && h("span.actions", exports)),
     filters(asked, to),
     sessions.length ? h("div.card.wide", table(sessions, grouped)) : nothing(),
@@ -49,7 +49,7 @@ function filters(asked, to) {
   const select = (name, label, options) =>
     h("select", { name, "aria-label": label, onchange: apply }, options.map(([value, text]) => h("option", { value, selected: value === asked[name] }, text)));
   const period = Object.hasOwn(PERIODS, asked.since);
-  const chips = ["search", "script", "id", !period && "since", "until"].filter((name) => asked[name]).map((name) =>
+  const chips = ["search", "script", "id", "bait", !period && "since", "until"].filter((name) => asked[name]).map((name) =>
     h("a.chip", { href: to({ [name]: null }), title: "Remove this filter" }, `${name}: `, h("code", asked[name]), " ×"));
   const form = h("form.filters", { onsubmit: apply },
     select("since", "Period", [["", "Any time"], ...Object.keys(PERIODS).map((each) => [each, `Last ${each}`])]),

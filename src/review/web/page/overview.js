@@ -29,16 +29,17 @@ function panels(counts, scripts, since) {
       : blank("No visitors yet", "The first connection will show up here by itself.");
   }
   const sessions = (filter) => link("/sessions", { since, ...filter });
-  const figure = (label, value, note, alarm) => h(`div.figure${alarm ? ".alarm" : ""}`, h("dt", label), h("dd", number(value), note && h("small", note)));
+  const figure = (label, value, href, note) =>
+    h("div.figure", h("dt", label), h("dd", href && value > 0 ? h("a", { href }, number(value)) : number(value), note && h("small", note)));
   const all = h("a", { href: link("/scripts", { since }) }, `All ${plural(scripts.total, "script")}`);
   return [
     h("dl.figures.card",
       figure("Connections", counts.connections),
       figure("Login attempts", counts.logins),
-      figure("Sessions", counts.sessions, counts.open > 0 && `${number(counts.open)} open`),
-      figure(since ? "New scripts" : "Scripts", counts.new_scripts),
+      figure("Sessions", counts.sessions, sessions({}), counts.open > 0 && `${number(counts.open)} open`),
+      figure(since ? "New scripts" : "Scripts", counts.new_scripts, link("/scripts", { since })),
       figure("Files captured", counts.captures),
-      figure("Bait read", counts.bait_reads, null, counts.bait_reads > 0)),
+      figure("Bait read", counts.bait_reads, sessions({ bait: true }))),
     h("div.pair", activity(counts), card("Least seen scripts", scripts.total > 0 && all, novel(scripts.sessions))),
     h("div.rankings",
       ranking("Sources", "connections", counts.sources, ({ name }) => [name, sessions({ source: name })]),
@@ -60,9 +61,11 @@ function activity({ activity: buckets, bucket_seconds: width }) {
     const href = link("/sessions", { since: iso(start), until: iso(start + width) });
     return h("a", { href, title, tabindex: -1, vars: { all: connections / top, in: sessions / top } });
   });
-  const label = ({ start }) => (width * buckets.length > 3 * 86400
-    ? new Date(start * 1000).toLocaleDateString("en-US", { month: "short", day: "numeric", timeZone: "UTC" })
-    : iso(start).slice(11, 16));
+  const days = (width * buckets.length) / 86400;
+  const label = ({ start }) => {
+    const day = new Date(start * 1000).toLocaleDateString("en-US", { month: "short", day: "numeric", timeZone: "UTC" });
+    return [days > 1.1 && `${day} `, days < 6 && iso(start).slice(11, 16)];
+  };
   const ticks = [0, 0.25, 0.5, 0.75, 1].map((part) => h("span", label(buckets[Math.round(part * (buckets.length - 1))])));
   const per = width < 3600 ? `${width / 60} min` : width < 86400 ? `${width / 3600} h` : plural(width / 86400, "day");
   return card("Activity", h("span.legend", h("span.all", "Connections"), h("span.in", "Sessions"), `per ${per}, UTC`),

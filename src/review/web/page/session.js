@@ -111,7 +111,7 @@ function about({ metadata, timeline }) {
 function entry(item, seek) {
   const time = h("time", { datetime: item.time, title: item.time }, item.time.slice(11, 19));
   const row = (...body) => h(`li.${item.tone}`, time, h("span.label", item.label), h("div", body));
-  if (item.event_type === "file.captured") return row(h("code", item.path), " ", h("span.quiet", `${size(item.size)}, by ${item.via} `), download(item.sha256));
+  if (item.event_type === "file.captured") return row(h("code", item.path), " ", h("span.quiet.aside", `${size(item.size)}, by ${item.via}`), " ", download(item.sha256));
   if (item.event_type !== "command.started") return row(h("code", item.text));
 
   const end = item.finished;
