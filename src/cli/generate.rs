@@ -19,6 +19,8 @@ enum File {
     Crd,
     /// The reference page for Honeypots
     Reference,
+    /// The reference page for events
+    Events,
     /// The JSON Schema of an event
     Event,
     /// That of a line of recording.jsonl
@@ -34,6 +36,7 @@ enum File {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let text = match args.file {
         File::Crd => serde_yaml::to_string(&api::crd(EVENT_TYPES))?,
+        File::Events => crate::event::reference(),
         File::Event => schema::<Event>()?,
         File::Recording => schema::<Frame>()?,
         File::Metadata => schema::<Metadata>()?,

@@ -4,6 +4,7 @@ mod body;
 pub mod cowrie;
 mod line;
 mod reason;
+mod reference;
 mod text;
 mod time;
 
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use body::*;
 pub use line::{STDOUT_LINE_LIMIT, capped_line, inert};
 pub use reason::Reason;
+pub use reference::reference;
 pub use text::{Text, for_terminal};
 pub use time::Time;
 

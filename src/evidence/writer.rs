@@ -120,10 +120,17 @@ impl SessionWriter {
         self.store.watch(sealed)
     }
 
-    fn write_changes(&self, incomplete: bool) -> io::Result<()> {
+    fn write_changes(&self, mut incomplete: bool) -> io::Result<()> {
+        let changes = lines(&self.directory.join(CHANGES_DRAFT));
+        // One damaged line would make the whole document unreadable.
+        let changes = changes.filter(|line| {
+            let intact = serde_json::from_slice::<Change>(line).is_ok();
+            incomplete |= !intact;
+            intact
+        });
         let mut out = BufWriter::new(File::create(self.directory.join(CHANGES))?);
         out.write_all(b"{\"changes\": [")?;
-        for (index, line) in lines(&self.directory.join(CHANGES_DRAFT)).enumerate() {
+        for (index, line) in changes.enumerate() {
             out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
             out.write_all(&line)?;
         }

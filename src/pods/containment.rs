@@ -34,11 +34,15 @@ impl Pool {
         let before = state.proof.failure().cloned();
         update(&mut state.proof);
         if let Some(failure) = state.proof.failure() {
-            if before.as_ref() != Some(failure) {
+            let is_new = before.as_ref() != Some(failure);
+            if is_new {
                 tracing::error!(reason = failure.reason, "not contained: {}", failure.message);
             }
+            // While one node's new pods stay open, those proved on others wait unused, not replaced over and over.
+            if is_new || state.proof.breach.is_some() {
+                state.warm.clear();
+            }
             std::mem::take(&mut state.proof.revoked).cancel();
-            state.warm.clear();
         } else if before.is_some() {
             tracing::info!("contained again");
         }

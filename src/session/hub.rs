@@ -1,7 +1,7 @@
 //! What all of one Honeypot's connections and sessions share.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
@@ -37,6 +37,8 @@ pub struct Hub {
     pub(super) sources: SourceWatch,
     /// Every session that is not yet sealed.
     pub(super) sessions: Mutex<HashMap<String, Arc<Session>>>,
+    /// What the running programs count for, together.
+    pub(super) load: AtomicUsize,
     publisher: Publisher,
     last_seq: AtomicU64,
 }
@@ -57,6 +59,7 @@ impl Hub {
             sources: SourceWatch::default(),
             sessions: Mutex::default(),
             last_seq: AtomicU64::default(),
+            load: AtomicUsize::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             store: Arc::new(store),

@@ -1,6 +1,6 @@
 //! A session from its opening to its seal: who is in it, when it gets its pod, and why it ends.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -46,12 +46,17 @@ pub struct Session {
     pub(super) recorder: Mutex<Recorder>,
     /// Running programs register here, so that their ends are recorded before the seal.
     pub programs: TaskTracker,
+    /// What those programs count for.
+    pub(super) load: AtomicUsize,
+    /// Their input that waits on disk.
+    pub(super) spooled: AtomicU64,
+    /// A connection or a program has gone.
+    pub(super) company_changed: Notify,
     id: String,
     first: Origin,
     username: String,
     keep: Keep,
     state: Mutex<State>,
-    company_changed: Notify,
     ended: CancellationToken,
     claimed: tokio::sync::Mutex<Option<Claimed>>,
     last_channel: AtomicU32,
@@ -106,6 +111,9 @@ impl Hub {
             return Err(Reason::NotRecording);
         } else if held >= self.config.spec.limits.max_sessions_per_source as usize {
             return Err(Reason::MaxSessionsPerSource);
+        } else if sessions.len() >= 2 * self.config.spec.limits.max_connections as usize {
+            // Only sessions that outlast their connections can come to this.
+            return Err(Reason::MaxConnections);
         }
         let metadata = Metadata {
             format: FORMAT,
@@ -140,6 +148,8 @@ impl Session {
             hub: hub.clone(),
             recorder: Mutex::new(recorder),
             programs: TaskTracker::new(),
+            load: AtomicUsize::default(),
+            spooled: AtomicU64::default(),
             id: session,
             first: origin,
             username,
@@ -181,12 +191,18 @@ impl Session {
         state.connections -= 1;
         if state.connections == 0 && self.keep == Keep::WhileConnected {
             state.left = Some((Instant::now(), reason));
-            if self.hub.config.spec.limits.rejoin_window.is_zero() {
+            if self.afterlife().is_zero() {
                 state.end.get_or_insert(reason);
                 self.ended.cancel();
             }
         }
         self.company_changed.notify_one();
+    }
+
+    /// How long the session outlasts its last connection. Programs end by themselves soon after they are hung up.
+    fn afterlife(&self) -> Duration {
+        let programs = if self.load.load(Ordering::Relaxed) > 0 { LAST_WORDS } else { Duration::ZERO };
+        programs.max(*self.hub.config.spec.limits.rejoin_window)
     }
 
     pub fn id(&self) -> &str {
@@ -306,7 +322,7 @@ impl Session {
         let limits = &self.hub.config.spec.limits;
         let mut state = self.state.locked();
         let waiting = match state.left {
-            Some((left, reason)) => (left + *limits.rejoin_window, reason),
+            Some((left, reason)) => (left + self.afterlife(), reason),
             None => (state.active + *limits.idle_timeout, Reason::IdleTimeout),
         };
         let whole = (started + *limits.session_timeout, Reason::SessionTimeout);

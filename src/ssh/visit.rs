@@ -44,7 +44,7 @@ pub(super) async fn serve(config: Arc<Config>, connection: Arc<Connection>, sock
     let state = Mutex::new(State { opening: Some(Vec::new()), is_paramiko: false, refusals: 0, unanswered: None });
     let visit = Arc::new(Visit { connection, session: OnceLock::new(), state, changed: Notify::new() });
     let speaking = async {
-        let (tap, handler) = (Tap { socket, visit: visit.clone() }, Handler::new(visit.clone()));
+        let (tap, handler) = (Tap::new(socket, visit.clone()), Handler::new(visit.clone()));
         let (_, running) = Box::pin(russh::server::start_stream(config, tap, handler)).await?;
         Box::pin(running).await
     };

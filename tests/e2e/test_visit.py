@@ -66,6 +66,20 @@ def test_a_new_user_gets_an_account_in_a_confined_pod_and_changes_nothing(hp, ma
     assert hp.evidence.sealed(marker).changes == {}
 
 
+def test_a_command_runs_though_its_sender_does_not_wait(hp, marker):
+    with hp.paramiko(user=marker) as client:
+        output(client, "true")
+        client.exec_command("sleep .2; echo ran >late")
+    assert f"/home/{marker}/late" in hp.evidence.sealed(marker).changes
+
+
+def test_a_session_holds_ten_terminals_and_no_more(hp, marker):
+    with hp.paramiko(user=marker) as client:
+        terminals = [client.exec_command("echo up; sleep 60", get_pty=True)[:2] for _ in range(11)]
+        assert [shown.readline().split()[0] for _, shown in terminals] == ["up"] * 10 + ["sh:"]
+    assert hp.evidence.sealed(marker).events("sandbox.refused", reason="limit")
+
+
 @pytest.fixture(scope="module")
 def brief(module_honeypots):
     limits = {"commandTimeout": "2s", "idleTimeout": "8s", "loginTimeout": "4s", "sessionTimeout": "20s"}

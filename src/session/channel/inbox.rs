@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -51,9 +52,16 @@ struct State {
 }
 
 struct Spool {
+    session: Arc<Session>,
     file: File,
     read: u64,
     written: u64,
+}
+
+impl Drop for Spool {
+    fn drop(&mut self) {
+        self.session.spooled.fetch_sub(self.written, Relaxed);
+    }
 }
 
 impl Inbox {
@@ -85,10 +93,11 @@ impl Inbox {
         Some(data.into()).filter(|data: &Bytes| !data.is_empty())
     }
 
-    /// The visitor has closed the input, and all of it is taken.
-    pub fn is_drained(&self) -> bool {
+    /// Once no more input will come and all of it is taken: whether the visitor closed it, or just left.
+    pub fn ending(&self) -> Option<bool> {
         let state = self.state.locked();
-        state.ended && state.memory.is_empty() && state.spool.is_none()
+        let over = state.ended || self.hung_up.is_cancelled();
+        (over && state.memory.is_empty() && state.spool.is_none()).then_some(state.ended)
     }
 
     /// Takes nothing more in.
@@ -105,24 +114,26 @@ impl Inbox {
             state.memory.extend(data);
             return Ok(());
         }
-        if state.spool.as_ref().is_some_and(|spool| spool.written > *hub.config.spec.evidence.max_session_size) {
+        if self.session.spooled.load(Relaxed) > *hub.config.spec.evidence.max_session_size {
             return Err(Reason::MaxSessionSize);
         }
-        hub.store
-            .watch(state.spool(data, || tempfile::tempfile_in(hub.store.private())))
-            .map_err(|_| Reason::NotRecording)
+        hub.store.watch(state.spool(data, &self.session)).map_err(|_| Reason::NotRecording)
     }
 }
 
 impl State {
-    fn spool(&mut self, data: &[u8], create: impl FnOnce() -> io::Result<File>) -> io::Result<()> {
+    fn spool(&mut self, data: &[u8], session: &Arc<Session>) -> io::Result<()> {
         let spool = match &mut self.spool {
             Some(spool) => spool,
-            none => none.insert(Spool { file: create()?, read: 0, written: 0 }),
+            none => {
+                let file = tempfile::tempfile_in(session.hub.store.private())?;
+                none.insert(Spool { session: session.clone(), file, read: 0, written: 0 })
+            }
         };
         spool.file.seek(SeekFrom::Start(spool.written))?;
         spool.file.write_all(data)?;
         spool.written += data.len() as u64;
+        session.spooled.fetch_add(data.len() as u64, Relaxed);
         Ok(())
     }
 
@@ -196,5 +207,6 @@ impl Controls {
 impl Drop for Controls {
     fn drop(&mut self) {
         self.0.hung_up.cancel();
+        self.0.arrived.notify_one();
     }
 }

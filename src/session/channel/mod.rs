@@ -5,6 +5,7 @@ mod inbox;
 pub mod lasting;
 mod piped;
 mod pump;
+mod room;
 mod scp;
 mod scp_stream;
 mod screen;
@@ -40,6 +41,7 @@ pub trait Sink: Send + Sync + 'static {
 pub fn start(session: &Arc<Session>, connection: &Arc<Connection>, request: Request, sink: impl Sink) -> Controls {
     let inbox = Arc::new(Inbox::new(session.clone()));
     session.touch();
-    session.programs.spawn(pump::run(session.clone(), connection.clone(), request, inbox.clone(), sink));
+    let room = room::Room::take(session, request.terminal.is_some());
+    session.programs.spawn(pump::run(session.clone(), connection.clone(), room, request, inbox.clone(), sink));
     Controls::new(inbox)
 }

@@ -45,8 +45,8 @@ impl Tap for Piped {
         Ok(data)
     }
 
-    fn end_input(&mut self) {
-        self.store_input(true);
+    fn end_input(&mut self, whole: bool) {
+        self.store_input(whole);
     }
 
     fn finish(mut self: Box<Self>, outcome: &Outcome) {

@@ -6,11 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::hook::Hook;
 use super::inbox::{Control, Inbox};
 use super::piped::Piped;
+use super::room::Room;
 use super::scp::Scp;
 use super::sftp::Sftp;
 use super::tap::{Stage, Tap};
@@ -32,20 +33,25 @@ const HELD_UP: Duration = Duration::from_millis(5);
 const HOLD_LIMIT: Duration = Duration::from_millis(200);
 /// After a kill, how long its last output may take: a process outside the group can hold the pipes open.
 const AFTER_KILL: Duration = Duration::from_millis(500);
+/// How long a program without a terminal goes on after its visitor has left. Scripts send a command and hang up
+/// without waiting, and on a real host it would still run.
+const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(
     session: Arc<Session>,
     connection: Arc<Connection>,
+    room: Option<Room>,
     request: Request,
     inbox: Arc<Inbox>,
     sink: impl Sink,
 ) {
+    let in_terminal = request.terminal.is_some();
     let shell = tokio::select! {
         biased;
+        () = std::future::ready(()), if room.is_none() => Err(Reason::Limit),
         shell = session.shell() => shell,
-        () = inbox.hung_up.cancelled() => Err(Reason::ClientClosed),
+        () = abandoned(&inbox, !in_terminal) => Err(Reason::ClientClosed),
     };
-    let in_terminal = request.terminal.is_some();
     let exit = match shell {
         Ok(shell) => {
             let stage = Stage { channel: session.next_channel(), session: session.clone(), connection, shell };
@@ -65,23 +71,34 @@ pub(super) async fn run(
     }
 }
 
+async fn abandoned(inbox: &Inbox, lingers: bool) {
+    inbox.hung_up.cancelled().await;
+    if lingers {
+        sleep(LINGER).await;
+    }
+}
+
 async fn serve(stage: Stage, request: Request, inbox: &Inbox, sink: &impl Sink) -> Result<Option<Exit>, Reason> {
     let Request { program, mut env, terminal } = request;
     let (hook, is_login) = (Hook::new(), program == Program::Login);
     let preamble = is_login.then(|| hook.preamble());
-    let timed = terminal.is_none() && program != Program::Sftp;
+    let piped = terminal.is_none();
+    let timed = piped && program != Program::Sftp;
     let mut tap = open(&stage, &program, terminal.as_ref(), hook).await?;
     let mut greeting = Bytes::new();
     if is_login {
-        env.extend(Hook::environment(terminal.is_some()));
+        env.extend(Hook::environment(!piped));
         let lines: Vec<_> = stage.shell.host.motd.split(|byte| *byte == b'\n').collect();
-        greeting =
-            tap.output(Stream::Stdout, lines.join(if terminal.is_some() { &b"\r\n"[..] } else { b"\n" }).into())?;
+        greeting = tap.output(Stream::Stdout, lines.join(if piped { &b"\n"[..] } else { b"\r\n" }).into())?;
     }
     let process = stage.shell.link.spawn(Spawn { channel: stage.channel, program, env, terminal, preamble });
     let limit = timed.then_some(*stage.session.hub.config.spec.limits.command_timeout);
     let mut pump = Pump { stage, tap, process, inbox, limit, since: Instant::now(), killed: None, input_ended: false };
-    let _ = pump.run(sink, greeting).await;
+    tokio::select! {
+        biased;
+        _ = pump.run(sink, greeting) => {}
+        () = abandoned(inbox, piped) => {}
+    }
     Ok(pump.finish())
 }
 
@@ -128,7 +145,9 @@ struct Pump<'a> {
 
 impl Pump<'_> {
     async fn run(&mut self, sink: &impl Sink, greeting: Bytes) -> Result<(), Reason> {
-        let send = |stream, data| (sink.send(stream, data).boxed(), Instant::now());
+        let hung_up = &self.inbox.hung_up;
+        let send =
+            |stream, data| (hung_up.run_until_cancelled(sink.send(stream, data)).map(drop).boxed(), Instant::now());
         let mut sending: Option<(BoxFuture<'_, ()>, Instant)> = Some(send(Stream::Stdout, greeting));
         let mut last_output = Instant::now();
         loop {
@@ -151,7 +170,6 @@ impl Pump<'_> {
             tokio::select! {
                 biased;
                 reason = session.ended() => return Err(reason),
-                () = self.inbox.hung_up.cancelled() => return Ok(()),
                 Some(()) = OptionFuture::from(sending.as_mut().map(|(send, _)| send)) => {
                     let took = sending.take().map(|(_, started)| started.max(self.since).elapsed());
                     self.since += took.filter(|took| *took > HELD_UP).unwrap_or_default();
@@ -182,9 +200,9 @@ impl Pump<'_> {
             self.process.write(data);
             self.since = Instant::now();
         }
-        if !self.input_ended && self.inbox.is_drained() {
+        if let Some(whole) = self.inbox.ending().filter(|_| !self.input_ended) {
             self.input_ended = true;
-            self.tap.end_input();
+            self.tap.end_input(whole);
             stage.frame(None, FrameKind::Eof)?;
             stage.shell.link.send(Order::InputEnd { channel });
         }
@@ -219,8 +237,8 @@ impl Pump<'_> {
     fn finish(mut self) -> Option<Exit> {
         self.inbox.seal();
         while self.inbox.take(CHUNK).is_some_and(|data| self.tap.input(&data).is_ok()) {}
-        if !self.input_ended && self.inbox.is_drained() {
-            self.tap.end_input();
+        if let Some(whole) = self.inbox.ending() {
+            self.tap.end_input(whole);
         }
         while self.process.take_output().is_some_and(|(stream, data)| self.tap.output(stream, data).is_ok()) {}
         let outcome = Outcome { exit: self.process.exit(), timed_out: self.killed.is_some() };

@@ -17,7 +17,8 @@ pub(super) trait Tap: Send {
     fn input(&mut self, data: &[u8]) -> Result<(), Reason>;
     /// Returns what the visitor gets.
     fn output(&mut self, stream: Stream, data: Bytes) -> Result<Bytes, Reason>;
-    fn end_input(&mut self) {}
+    /// `whole` is false where the visitor left without closing the input.
+    fn end_input(&mut self, _whole: bool) {}
     fn resize(&mut self, _size: Size) {}
     /// Whether output is held back, in case it turns out to be one of the hook's marks.
     fn holds_output(&self) -> bool {
