@@ -50,6 +50,7 @@ pub struct Session {
     pub(super) load: AtomicUsize,
     /// Their input that waits on disk.
     pub(super) spooled: AtomicU64,
+    pub(super) input_taken: Notify,
     /// A connection or a program has gone.
     pub(super) company_changed: Notify,
     id: String,
@@ -150,6 +151,7 @@ impl Session {
             programs: TaskTracker::new(),
             load: AtomicUsize::default(),
             spooled: AtomicU64::default(),
+            input_taken: Notify::new(),
             id: session,
             first: origin,
             username,

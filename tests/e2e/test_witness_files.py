@@ -165,7 +165,7 @@ os.symlink("target", "/root/unseen")'"""
 
 
 def test_storage_is_bounded_on_every_path_and_says_what_it_cut(honeypots, marker, tmp_path):
-    hp = honeypots({"ssh": {}, "evidence": {"maxFileSize": "1Mi", "maxSessionSize": "10Mi"}})
+    hp = honeypots({"ssh": {}, "evidence": {"maxFileSize": "1Mi", "maxSessionSize": "4Mi"}})
     evidence, blob = hp.evidence, os.urandom(8 * MIB)
     (tmp_path / "blob").write_bytes(blob)
     options = ["-F/dev/null", "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-P", hp.port]
@@ -184,7 +184,7 @@ def test_storage_is_bounded_on_every_path_and_says_what_it_cut(honeypots, marker
     assert session.metadata["end_reason"] == "max_session_size"
     small = [file for file in (evidence.path / "files").iterdir() if file.stat().st_size < MIB]
     assert small
-    assert sum(file.stat().st_size for file in [*small, *session.path.iterdir()]) <= 10 * MIB
+    assert sum(file.stat().st_size for file in [*small, *session.path.iterdir()]) <= 4 * MIB
 
 
 def test_bait_looks_old_and_only_a_visitors_read_is_reported(honeypots, marker):

@@ -22,6 +22,8 @@ use crate::wire::Size;
 
 const MEMORY_LIMIT: usize = 256 * 1024;
 const STALL_LIMIT: Duration = Duration::from_millis(100);
+/// When the session's spool is full, the connection waits for as long as a program reads this often.
+const FULL_LIMIT: Duration = Duration::from_secs(10);
 /// The most resizes and signals that wait; the oldest go first.
 const CONTROLS_LIMIT: usize = 64;
 
@@ -35,7 +37,6 @@ pub(super) struct Inbox {
     state: Mutex<State>,
     pub arrived: Notify,
     pub hung_up: CancellationToken,
-    taken: Notify,
 }
 
 #[derive(Default)]
@@ -61,13 +62,14 @@ struct Spool {
 impl Drop for Spool {
     fn drop(&mut self) {
         self.session.spooled.fetch_sub(self.written, Relaxed);
+        self.session.input_taken.notify_waiters();
     }
 }
 
 impl Inbox {
     pub fn new(session: Arc<Session>) -> Self {
-        let (arrived, taken, hung_up, state) = Default::default();
-        Self { session, state, arrived, hung_up, taken }
+        let (arrived, hung_up, state) = Default::default();
+        Self { session, state, arrived, hung_up }
     }
 
     pub fn take_control(&self) -> Option<Control> {
@@ -89,7 +91,9 @@ impl Inbox {
             data
         };
         state.stalled &= data.is_empty();
-        self.taken.notify_waiters();
+        if !data.is_empty() {
+            self.session.input_taken.notify_waiters();
+        }
         Some(data.into()).filter(|data: &Bytes| !data.is_empty())
     }
 
@@ -105,6 +109,10 @@ impl Inbox {
         self.state.locked().sealed = true;
     }
 
+    fn is_full(&self) -> bool {
+        self.session.spooled.load(Relaxed) > *self.session.hub.config.spec.evidence.max_session_size
+    }
+
     fn put(&self, data: &[u8]) -> Result<(), Reason> {
         let (hub, mut state) = (&self.session.hub, self.state.locked());
         if state.sealed || state.ended {
@@ -114,7 +122,7 @@ impl Inbox {
             state.memory.extend(data);
             return Ok(());
         }
-        if self.session.spooled.load(Relaxed) > *hub.config.spec.evidence.max_session_size {
+        if self.is_full() {
             return Err(Reason::MaxSessionSize);
         }
         hub.store.watch(state.spool(data, &self.session)).map_err(|_| Reason::NotRecording)
@@ -156,10 +164,10 @@ impl Controls {
         Self(inbox)
     }
 
-    /// Waits a moment at most.
+    /// May wait, and so slow the whole connection, but never for ever.
     pub async fn input(&self, data: &[u8]) {
         let inbox = &self.0;
-        let taken = inbox.taken.notified();
+        let taken = inbox.session.input_taken.notified();
         let must_wait = {
             let state = inbox.state.locked();
             (state.memory.len() >= MEMORY_LIMIT || state.spool.is_some()) && !state.stalled && !state.sealed
@@ -168,6 +176,7 @@ impl Controls {
             let moved = tokio::time::timeout(STALL_LIMIT, taken).await.is_ok();
             inbox.state.locked().stalled = !moved;
         }
+        while inbox.is_full() && tokio::time::timeout(FULL_LIMIT, inbox.session.input_taken.notified()).await.is_ok() {}
         inbox.session.touch();
         if let Err(reason) = inbox.put(data) {
             inbox.session.end(reason);
