@@ -2,21 +2,16 @@
 
 import io
 import json
-import os
 import re
 import socket
-import subprocess
-import tempfile
-from pathlib import Path
 
 import paramiko
 import pytest
 
 from support import VISITOR, until, visits
+from support.cowrie import running_cowrie
 from support.evidence import lines
-from support.lab import LAB_DIR
 
-NOBODY = 65534
 # They differ between any two servers, so only their form is compared.
 FORMS = {
     "timestamp": r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z",
@@ -36,29 +31,8 @@ COMPARED += " command.input session.file_upload session.file_download direct-tcp
 
 @pytest.fixture
 def cowrie():
-    """Real Cowrie on the visitor host's loopback: its port, and its JSON log."""
-    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as free:
-        home, port = Path(folder), free.getsockname()[1]
-        free.close()
-        os.chown(home, NOBODY, NOBODY)
-        environment = {
-            "PATH": f"{LAB_DIR}/cowrie/bin:/usr/bin:/bin",
-            "COWRIE_STDOUT": "yes",
-            "COWRIE_SSH_LISTEN_ENDPOINTS": f"tcp:{port}:interface=127.0.0.1",
-        }
-        options = {"cwd": home, "env": environment, "user": NOBODY, "group": NOBODY, "extra_groups": []}
-        subprocess.run(["cowrie", "init"], check=True, capture_output=True, **options)
-        log = home / "output"
-        with (
-            log.open("w") as output,
-            subprocess.Popen(["cowrie", "start"], stdout=output, stderr=output, **options) as p,
-        ):
-            try:
-                until(lambda: "Ready to accept SSH" in log.read_text() or p.poll() is not None, "Cowrie to start")
-                assert p.poll() is None, log.read_text()
-                yield port, home / "var/log/cowrie/cowrie.json"
-            finally:
-                p.kill()
+    with running_cowrie() as running:
+        yield running.port, running.log
 
 
 def visit(connect, key):

@@ -1,0 +1,15 @@
+"""Runs the measures that are named, or all of them."""
+
+import sys
+
+import compare
+import growth
+
+if __name__ == "__main__":
+    known = [*compare.MEASURES, *growth.MEASURES]
+    names = sys.argv[1:] or known
+    if unknown := set(names) - set(known):
+        sys.exit(f"no measure is called {', '.join(unknown)}; there are: {', '.join(known)}")
+    for module in (compare, growth):
+        if chosen := [name for name in names if name in module.MEASURES]:
+            module.main(chosen)

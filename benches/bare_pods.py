@@ -1,0 +1,46 @@
+"""What the lab takes for a sandbox's pod with no listener: the floor under a cold start."""
+
+import json
+import ssl
+import time
+import urllib.request
+from typing import Any
+
+from support import NODE, kubectl, until
+
+
+class BarePods:
+    """Copies of `pod` in `namespace`, made and watched through the API server directly."""
+
+    def __init__(self, pod: dict[str, Any], namespace: str) -> None:
+        self.spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}
+        self.url = f"https://{NODE}:6443/api/v1/namespaces/{namespace}/pods"
+        config = json.loads(kubectl("config", "view", "--raw", "--flatten", "-o", "json"))
+        self.headers = {
+            "Authorization": f"Bearer {config['users'][0]['user']['token']}",
+            "Content-Type": "application/json",
+        }
+        self.tls = ssl.create_default_context(
+            cadata=kubectl("get", "cm", "kube-root-ca.crt", "-o", r"jsonpath={.data.ca\.crt}")
+        )
+
+    def call(self, method: str, query: str = "", body: object = None) -> Any:
+        request = urllib.request.Request(self.url + query, json.dumps(body).encode(), self.headers, method=method)
+        request.data = request.data if body else None
+        return urllib.request.urlopen(request, timeout=120, context=self.tls)
+
+    def start(self, count: int) -> float:
+        """Seconds until `count` pods, made at once, all run. Returns when they are gone again."""
+        running = set()
+        with self.call("GET", "?watch=1") as changes:
+            began = time.perf_counter()
+            for _ in range(count):
+                self.call("POST", body={"metadata": {"generateName": "bare-"}, "spec": self.spec}).close()
+            while len(running) < count:
+                pod = json.loads(changes.readline())["object"]
+                if sum("running" in status["state"] for status in pod["status"].get("containerStatuses", [])) == 2:
+                    running.add(pod["metadata"]["name"])
+            took = time.perf_counter() - began
+        self.call("DELETE").close()
+        until(lambda: not json.load(self.call("GET"))["items"], "the bare pods to go")
+        return took
