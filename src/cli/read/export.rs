@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use super::source::Source;
+use super::source::Subject;
 use super::{Filters, print};
 use crate::review::client::Client;
 use crate::review::export::{self, Format};
@@ -19,16 +19,14 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     file: Option<PathBuf>,
     #[command(flatten)]
-    source: Source,
-    /// Only this session: its id, or the start of it
-    #[arg(help_heading = None)]
-    id: Option<String>,
+    subject: Subject,
     #[command(flatten)]
     filters: Filters,
 }
 
-pub async fn run(mut args: Args) -> anyhow::Result<()> {
-    let mut filter = args.filters.with_id(args.source.id(args.id));
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let (source, id) = args.subject.split();
+    let mut filter = args.filters.with_id(id);
     let on_screen = args.file.is_none() && io::stdout().is_terminal();
     ensure!(!(on_screen && args.format == Format::Archive), "an archive is binary: give --file PATH, or redirect it");
     let export = move |client: Client| {
@@ -52,5 +50,5 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
         write(&mut file)?;
         file.persist(&path).map(drop).with_context(cannot)
     };
-    args.source.read(export).await
+    source.read(export).await
 }

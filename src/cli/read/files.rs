@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use super::source::Source;
+use super::source::Subject;
 use super::{Filters, Output, print};
 use crate::event::{Body, Capture, Event};
 use crate::evidence::format::FILES;
@@ -23,16 +23,14 @@ pub struct Args {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    source: Source,
-    /// Only those of this session: its id, or the start of it
-    #[arg(help_heading = None)]
-    id: Option<String>,
+    subject: Subject,
     #[command(flatten)]
     filters: Filters,
 }
 
-pub async fn run(mut args: Args) -> anyhow::Result<()> {
-    let mut filter = args.filters.with_id(args.source.id(args.id));
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let (source, id) = args.subject.split();
+    let mut filter = args.filters.with_id(id);
     let list = move |client: Client| {
         let progress = print::Progress::spinner("Searching");
         filter.id = filter.id.map(|id| client.locate(&id)).transpose()?.map(|place| place.session);
@@ -50,7 +48,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
         }
         Ok(())
     };
-    args.source.read(list).await
+    source.read(list).await
 }
 
 fn capture(event: &Event) -> Option<&Capture> {

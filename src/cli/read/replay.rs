@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use console::Term;
 
 use super::print;
-use super::source::{Source, until_stopped};
+use super::source::{Subject, until_stopped};
 use crate::review::client::Client;
 use crate::review::terminal::Size;
 use crate::review::terminal::paint::{Painter, Printer};
@@ -24,10 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     channel: Option<u32>,
     #[command(flatten)]
-    source: Source,
-    /// The session's id, or the start of it
-    #[arg(help_heading = None)]
-    id: Option<String>,
+    subject: Subject,
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {
@@ -40,8 +37,8 @@ fn pause(text: &str) -> Result<Duration, &'static str> {
     with_unit().or_else(seconds).ok_or("expected a duration, such as 500ms or 2s")
 }
 
-pub async fn run(mut args: Args) -> anyhow::Result<()> {
-    let id = args.source.required_id(args.id)?;
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let (source, id) = args.subject.one_session()?;
     let replay = move |client: Client| {
         let (place, mut out) = (client.locate(&id)?, io::stdout());
         if !Term::stdout().is_term() {
@@ -65,5 +62,5 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
         }
         Ok(())
     };
-    until_stopped(args.source.read(replay).await)
+    until_stopped(source.read(replay).await)
 }

@@ -1,7 +1,8 @@
 //! `skep sessions`: lists sessions, newest first.
 
-use super::source::Source;
+use super::source::Subject;
 use super::{Filters, Output, print};
+use crate::review::client::Client;
 use crate::review::describe::duration;
 use crate::review::request::{Listed, Order, Page, Summary};
 
@@ -18,19 +19,17 @@ pub struct Args {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    source: Source,
-    /// Only sessions whose id starts so
-    #[arg(help_heading = None)]
-    id: Option<String>,
+    subject: Subject,
     #[command(flatten)]
     filters: Filters,
 }
 
-pub async fn run(mut args: Args) -> anyhow::Result<()> {
-    let filter = args.filters.with_id(args.source.id(args.id));
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let (source, id) = args.subject.split();
+    let filter = args.filters.with_id(id);
     let limit = args.limit.or((!args.output.is_json()).then_some(TABLE_ROWS)).filter(|&limit| limit > 0);
     let page = Page { order: if args.group { Order::Rarest } else { Order::Newest }, offset: 0, limit };
-    let list = move |client: crate::review::client::Client| {
+    let list = move |client: Client| {
         let progress = print::Progress::spinner("Searching");
         let (total, sessions) = client.sessions(filter, page)?;
         drop(progress);
@@ -48,7 +47,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
         }
         Ok(())
     };
-    args.source.read(list).await
+    source.read(list).await
 }
 
 fn table(sessions: &[Listed]) -> anyhow::Result<()> {

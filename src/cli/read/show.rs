@@ -6,9 +6,10 @@ use console::Style;
 
 use super::Output;
 use super::print::{self, safe, styled, toned};
-use super::source::Source;
+use super::source::Subject;
 use crate::event::{Body, for_terminal};
 use crate::evidence::format::{Change, ChangeKind, Indicators};
+use crate::review::client::Client;
 use crate::review::describe::{self, Tone, duration, outcome, short};
 use crate::review::timeline::{self, Item, Run, Timeline};
 
@@ -29,16 +30,13 @@ pub struct Args {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    source: Source,
-    /// The session's id, or the start of it
-    #[arg(help_heading = None)]
-    id: Option<String>,
+    subject: Subject,
 }
 
-pub async fn run(mut args: Args) -> anyhow::Result<()> {
-    let id = args.source.required_id(args.id)?;
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let (source, id) = args.subject.one_session()?;
     let (bytes, lines) = if args.full { (usize::MAX, usize::MAX) } else { (EXCERPT_BYTES, EXCERPT_LINES) };
-    let show = move |client: crate::review::client::Client| {
+    let show = move |client: Client| {
         let progress = print::Progress::spinner("Reading");
         let session = timeline::load(&client, &client.locate(&id)?, bytes)?;
         drop(progress);
@@ -59,7 +57,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
         }
         Ok(out.flush()?)
     };
-    args.source.read(show).await
+    source.read(show).await
 }
 
 fn header(out: &mut dyn Write, Timeline { metadata, sealed, .. }: &Timeline) -> io::Result<()> {

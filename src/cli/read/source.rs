@@ -48,16 +48,30 @@ pub struct Access {
 #[error("interrupted")]
 pub struct Interrupted;
 
+#[derive(clap::Args)]
+pub struct Subject {
+    #[command(flatten)]
+    source: Source,
+    /// A session's id, or the start of it
+    #[arg(help_heading = None)]
+    id: Option<String>,
+}
+
+impl Subject {
+    /// With `--dir` there is no NAME, so the first word is the id.
+    pub fn split(self) -> (Source, Option<String>) {
+        let Self { mut source, id } = self;
+        let id = id.or_else(|| source.name.take_if(|_| source.dir.is_some()));
+        (source, id)
+    }
+
+    pub fn one_session(self) -> anyhow::Result<(Source, String)> {
+        let (source, id) = self.split();
+        Ok((source, id.context("give a session's id, or the start of one; `skep sessions` lists them")?))
+    }
+}
+
 impl Source {
-    /// A session's id. With `--dir` there is no NAME, so it is the first word.
-    pub fn id(&mut self, second: Option<String>) -> Option<String> {
-        second.or_else(|| self.name.take_if(|_| self.dir.is_some()))
-    }
-
-    pub fn required_id(&mut self, second: Option<String>) -> anyhow::Result<String> {
-        self.id(second).context("give a session's id, or the start of one; `skep sessions` lists them")
-    }
-
     /// What to call it, in a title.
     pub fn title(&self) -> String {
         let file = self.dir.as_ref().map(|dir| dir.file_name().unwrap_or(dir.as_os_str()).to_string_lossy().into());

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 
 use super::Output;
 use super::print::{self, safe, toned};
-use super::source::Source;
+use super::source::Subject;
 use crate::review::client::Client;
 use crate::review::describe::Tone;
 use crate::review::request::Fault;
@@ -22,14 +22,11 @@ pub struct Args {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    source: Source,
-    /// Only this session: its id, or the start of it
-    #[arg(help_heading = None)]
-    id: Option<String>,
+    subject: Subject,
 }
 
-pub async fn run(mut args: Args) -> anyhow::Result<()> {
-    let id = args.source.id(args.id);
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let (source, id) = args.subject.split();
     let check = move |client: Client| {
         let log = args.log.as_deref().map(seals).transpose()?.unwrap_or_default();
         let progress = print::Progress::count("Verifying");
@@ -46,7 +43,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
         ensure!(report.damaged.is_empty(), "the evidence is not as it was sealed");
         printed
     };
-    args.source.read(check).await
+    source.read(check).await
 }
 
 fn seals(path: &Path) -> anyhow::Result<Seals> {

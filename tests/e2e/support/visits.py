@@ -1,9 +1,9 @@
 """Visits that between them leave most kinds of evidence."""
 
 import io
-import json
 import re
-import urllib.request
+
+from .mcp import Mcp
 
 BAIT = {
     "path": "/root/.aws/credentials",
@@ -51,23 +51,6 @@ class Terminal:
         self.channel.recv_exit_status()
 
 
-def call_tool(url, command):
-    """One MCP visit that runs one command."""
-    headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-
-    def send(message=None, method="POST"):
-        body = message and json.dumps({"jsonrpc": "2.0", **message}).encode()
-        with urllib.request.urlopen(urllib.request.Request(url, body, headers, method=method), timeout=90) as answer:
-            answer.read()
-            return answer.headers
-
-    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "agent", "version": "1.0"}}
-    headers["Mcp-Session-Id"] = send({"id": 1, "method": "initialize", "params": hello})["Mcp-Session-Id"]
-    send({"method": "notifications/initialized"})
-    send({"id": 2, "method": "tools/call", "params": {"name": "agterm_tool", "arguments": {"command": command}}})
-    send(method="DELETE")
-
-
 def varied(hp):
     """Visits a Honeypot of `SPEC` in four ways, and returns the sealed sessions by name."""
     hp.ssh("true", user="oracle", password="wrong", check=False)
@@ -86,6 +69,8 @@ def varied(hp):
         with client.open_sftp() as sftp:
             sftp.putfo(io.BytesIO(SCRIPT), "/tmp/setup.sh")
         execute(client, "sh /tmp/setup.sh; rm /tmp/setup.sh")
-    call_tool(hp.mcp_url, "echo by-agent | tee /tmp/note")
+    agent = Mcp(hp).initialize()
+    agent.call("echo by-agent | tee /tmp/note")
+    agent.close()
     words = {"exec": "nobody2", "terminal": "typed-here", "upload": "setup.sh", "mcp": "by-agent"}
     return {name: hp.evidence.sealed(word) for name, word in words.items()}
