@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::appender::Appender;
 use crate::event::Time;
@@ -45,10 +46,13 @@ impl Journal {
         Ok(self.directory.join(format!("{stem}{part}.jsonl")))
     }
 
-    /// Removes a journal file, even the current one.
-    pub fn remove(&mut self, path: &Path) -> io::Result<()> {
+    /// Removes a journal file, even the current one, unless it has had a line since `written`. Says which.
+    pub fn remove(&mut self, path: &Path, written: SystemTime) -> io::Result<bool> {
+        if std::fs::metadata(path)?.modified()? != written {
+            return Ok(false);
+        }
         std::fs::remove_file(path)?;
         self.has_removed |= self.current.take_if(|(_, current, _)| current == path).is_some();
-        Ok(())
+        Ok(true)
     }
 }

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
 
 use super::appender::{Appender, json_line};
 use super::format::{FILES, FORMAT, FORMAT_FILE, JOURNAL, PRIVATE, SEAL, SESSIONS};
@@ -98,8 +99,8 @@ impl Store {
         self.journal.locked().part_size = part_size;
     }
 
-    pub(super) fn remove_journal(&self, path: &Path) -> io::Result<()> {
-        self.journal.locked().remove(path)
+    pub(super) fn remove_journal(&self, path: &Path, written: SystemTime) -> io::Result<bool> {
+        self.journal.locked().remove(path, written)
     }
 
     /// Keeps a capture from retention, which cannot know of it before the session's files name it.

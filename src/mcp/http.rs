@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hyper::body::{Body as _, Incoming};
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, StatusCode};
@@ -79,7 +80,11 @@ impl Peer {
                 let (head, body) = request.into_parts();
                 endpoint::answer(&self.server, Exchange::new(connection, head), body).await
             }
-            None => plain(StatusCode::TOO_MANY_REQUESTS),
+            None => {
+                let mut refusal = plain(StatusCode::TOO_MANY_REQUESTS);
+                refusal.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                refusal
+            }
         };
         let to_read = Duration::from_secs(response.body().size_hint().lower() / SLOWEST_READER);
         let next = Instant::now() + to_read + *self.server.hub.config.spec.limits.login_timeout;

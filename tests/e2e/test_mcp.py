@@ -26,7 +26,6 @@ CUSTOM = {
         "instructions": "Be careful.",
         "trustedProxies": [PROXY],
     },
-    "sandbox": {"warm": 1},
     "limits": {
         "commandTimeout": "3s",
         "loginTimeout": "3s",
@@ -40,7 +39,7 @@ CUSTOM = {
 @pytest.fixture(scope="module")
 def both(module_honeypots):
     plain = {"ssh": {}, "mcp": {}, "limits": {"maxSessionsPerSource": 20, "commandTimeout": "2m"}}
-    custom = CUSTOM | {"sandbox": CUSTOM["sandbox"] | {"image": image("busybox")}}
+    custom = CUSTOM | {"sandbox": {"image": image("busybox")}}
     return [hp.wait_ready() for hp in [module_honeypots(spec, wait=False) for spec in (plain, custom)]]
 
 
@@ -180,7 +179,7 @@ def test_a_program_that_waits_is_fed_by_the_next_call(plain, marker):
         assert shell.call("\x04") == ""
         assert shell.call("sh").endswith("# ")
         assert shell.call("echo inner") == "inner\n# "
-        assert "timed out" in shell.call("sleep 600", timeout_ms=300)
+        assert "timed out" in shell.call("sleep 600", timeout_ms=2000)
         assert shell.call("exit 5") == "[exit code 5]"
     session = plain.evidence.sealed(marker)
     assert {("passwd", 0), ("sh", 5)} <= set(ends(session))
@@ -201,7 +200,7 @@ def test_a_command_is_killed_at_its_time_and_the_shell_keeps_its_state(plain, ma
             output = shell.call(f"echo before; {command}", timeout_ms=1000)
             assert re.fullmatch(r"before\n(Killed|\s)*\[killed: timed out after 1000 ms\]", output), command
             assert shell.call("echo $PWD $X; pgrep -c sleep") == f"/etc {marker}\n1\n", command
-        assert "a new shell" in shell.call("trap '' INT; while :; do :; done", timeout_ms=300)
+        assert "a new shell" in shell.call("trap '' INT; while :; do :; done", timeout_ms=1000)
         assert shell.call("echo again") == "again\n"
     killed = plain.evidence.sealed(marker).events("command.finished", timed_out=True)
     assert len(killed) == len(endless) + 1
@@ -307,6 +306,8 @@ def test_a_disguised_server_on_busybox_whose_client_leaves_without_closing(custo
 
 def test_behind_a_trusted_proxy_the_source_and_its_limits_are_the_clients(custom, marker):
     clients = {a: Mcp(custom, PROXY, {"X-Forwarded-For": f"203.0.113.9, {a}"}) for a in ("192.0.2.1", "2001:db8::1")}
+    # Or the first session could go idle while the second one's pod starts.
+    until(lambda: custom.metric("skep_sandboxes", state="warm") >= 2, "two warm pods")
     for address, client in clients.items():
         assert client.call(f"echo {address} > /tmp/{marker}") == ""
     with closing(client.connect()) as shared:

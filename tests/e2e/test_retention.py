@@ -71,15 +71,15 @@ def test_a_flood_loses_its_own_evidence_within_the_size(small, marker):
 def test_a_source_may_add_only_its_allowance_to_the_journal(small):
     client = Mcp(small, NOISY)
     with closing(client.connect()) as connection:
-        statuses = [client.send("ping", {"pad": "x" * 7000}, connection=connection).status for _ in range(60)]
-    served = statuses.count(200)
+        statuses = (client.send("ping", {"pad": "x" * 7000}, connection=connection).status for _ in range(60))
+        served, refusal = next((number, status) for number, status in enumerate(statuses) if status != 200)
     assert 30 < served < 40
-    assert statuses[served:] == [429] * (60 - served)
+    assert refusal == 429
     with small.connect(source=NOISY) as refused:
         assert refused.recv(100) == b""
     assert len(small.evidence.journal("mcp.request", src_ip=NOISY)) == served
     assert len(small.evidence.journal("evidence.gap", src_ip=NOISY, reason="limit")) == 1
-    assert small.metric("skep_connections_ignored_total", kind="over_allowance") == 60 - served + 1
+    assert small.metric("skep_connections_ignored_total", kind="over_allowance") == 2
     assert Mcp(small, OTHER).send("ping").status == 200
 
 

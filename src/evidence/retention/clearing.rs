@@ -88,7 +88,7 @@ impl<'a> Clearing<'a> {
         let removed = match item.kind {
             Kind::Session { is_open: true, .. } => return,
             Kind::Session { .. } => self.store.remove_session(&path).map(|()| true),
-            Kind::Journal => self.store.remove_journal(&path).map(|()| true),
+            Kind::Journal => self.store.remove_journal(&path, item.time),
             Kind::Stray => self.store.remove_capture(&path),
         };
         *is_gone = true;

@@ -36,7 +36,11 @@ pub fn conditions(
         None => make(kind, "Unknown", "ListenerSilent", "No listener answers."),
     };
 
-    let problem = serving.and_then(|()| readiness(answer)).err();
+    let problem = match (serving, readiness(answer)) {
+        // A listener that cannot open its volume would seem to be starting for ever.
+        (Err(start), Err(cause)) if !start.stalled && cause.reason == "VolumeUnwritable" => Some(cause),
+        (serving, ready) => serving.and(ready).err(),
+    };
     let mut conditions = vec![
         match &problem {
             None => make(condition::READY, "True", "Serving", "Visitors get a shell, contained and recorded."),

@@ -23,7 +23,7 @@ const NO_ECHO: (u8, u32) = (53, 0);
 /// How long the shell may take to start a command that it was given.
 const START_PATIENCE: Duration = Duration::from_secs(15);
 /// How long a command may take to stop, before its shell is killed as well.
-const STOP_PATIENCE: Duration = Duration::from_secs(3);
+const STOP_PATIENCE: Duration = Duration::from_secs(5);
 /// The shortest and longest pauses between looks at whether the terminal is being read.
 const LOOK_SOON: Duration = Duration::from_millis(25);
 const LOOK_LATE: Duration = Duration::from_millis(200);
@@ -174,11 +174,14 @@ impl Terminal {
             loop {
                 // The shell itself is told first, or it would go on to the next job of a list or a loop. But a fed
                 // line may be a job of another shell, and nothing to this one.
-                if !std::mem::take(&mut may_be_nested) {
+                let is_gentle = std::mem::take(&mut may_be_nested);
+                if !is_gentle {
                     link.send(Order::Signal { channel, name: "INT".into() });
                 }
                 link.ask(Question::KillForeground { channel }).await;
-                if tokio::time::timeout(LOOK_LATE * 2, is_read(link.clone(), channel)).await.is_ok() {
+                // The next round would kill that other shell, if it were still on its way to the prompt.
+                let patience = if is_gentle { STOP_PATIENCE / 2 } else { LOOK_LATE * 2 };
+                if tokio::time::timeout(patience, is_read(link.clone(), channel)).await.is_ok() {
                     break;
                 }
             }
