@@ -96,18 +96,17 @@ def tiny(module_honeypots):
     uid = json.loads(kubectl("-n", namespace, "get", "pvc/tiny", "-o", "json"))["metadata"]["uid"]
     path = LAB_DIR / "run/volumes" / f"{namespace}_tiny_{uid}"
     lab("node", "mount", "-t", "tmpfs", "-o", "size=6m,nr_inodes=120,mode=777", "tiny", path)
-    # Remounted through a second mount, so that the pod's own does not stay read-only.
-    second = f"/run/{namespace}"
-    lab("node", "mount", "--mkdir", "--bind", path, second)
     try:
-        lab("node", "mount", "-o", "remount,ro", second)
+        lab("node", "mount", "-o", "remount,ro", path)
         hp = module_honeypots(spec(existingClaim="tiny"), namespace=namespace, wait=False)
         assert "Read-only" in hp.wait("Ready", "False", "VolumeUnwritable")["message"]
-        lab("node", "mount", "-o", "remount,rw", second)
+        lab("node", "mount", "-o", "remount,rw", path)
+        # A pod that started on a read-only volume does not see it become writable.
+        hp.kubectl("delete", "pod", hp.listener["metadata"]["name"])
         node = run("pgrep", "-P", (LAB_DIR / "run/node.pid").read_text().strip()).stdout.strip()
         yield hp.wait_ready(), Evidence(Path(f"/proc/{node}/root{path}"))
     finally:
-        lab("node", "umount", "--lazy", path, second)
+        lab("node", "umount", "--lazy", path)
 
 
 @contextmanager
