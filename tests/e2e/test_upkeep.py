@@ -21,7 +21,8 @@ def values(tmp_path_factory):
     path = tmp_path_factory.mktemp("chart") / "values.json"
     path.write_text(run("helm", "get", "values", "skep", *HOME, "-o", "json").stdout)
     yield path
-    run("helm", "upgrade", "--install", "skep", ROOT / "charts/skep", *HOME, "-f", path, "--force-conflicts", "--wait")
+    again = ("-f", path, "--server-side=true", "--force-conflicts", "--wait")
+    run("helm", "upgrade", "--install", "skep", ROOT / "charts/skep", *HOME, *again)
 
 
 @pytest.fixture(scope="module")
