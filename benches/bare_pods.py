@@ -31,7 +31,7 @@ class BarePods:
 
     def start(self, count: int) -> float:
         """Seconds until `count` pods, made at once, all run. Returns when they are gone again."""
-        running = set()
+        running: set[str] = set()
         with self.call("GET", "?watch=1") as changes:
             began = time.perf_counter()
             for _ in range(count):
