@@ -180,7 +180,22 @@ fn make_private(root: &Path) -> io::Result<PathBuf> {
 /// Writes a file so that a reader sees its old content or its new, never a part.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_extension("new");
-    fs::write(&draft, content).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+    fs::write(&draft, content).and_then(|()| put_in_place(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+/// ext4 answers a rename over a file by starting to write the new one out, which each login would pay for.
+/// An exchange does not.
+fn put_in_place(draft: &Path, path: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        if path.ends_with(super::format::METADATA)
+            && renameat_with(CWD, draft, CWD, path, RenameFlags::EXCHANGE).is_ok()
+        {
+            return fs::remove_file(draft);
+        }
+    }
+    fs::rename(draft, path)
 }
 
 #[cfg(test)]

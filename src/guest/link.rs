@@ -84,7 +84,7 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Failed(String),
-    Spawned { channel: Channel, pid: u32, cwd: Raw },
+    Spawned { channel: Channel, pid: u32 },
     SpawnFailed { channel: Channel, message: String },
     Exited { channel: Channel, exit: Exit },
     Killed { channel: Channel, gone: bool },

@@ -220,8 +220,7 @@ impl Routes {
                 }
                 report @ Report::Ready(_) => self.reply(READY, report),
                 report @ (Report::Probed { id, .. } | Report::Answer { id, .. }) => self.reply(id, report),
-                report @ (Report::Spawned { channel, .. }
-                | Report::SpawnFailed { channel, .. }
+                report @ (Report::SpawnFailed { channel, .. }
                 | Report::Output { channel, .. }
                 | Report::OutputEnd { channel }
                 | Report::Exited { channel, .. }

@@ -121,8 +121,9 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Also after its end: a job that it left behind may still hold the input open.
-        self.link.send(Order::Hangup { channel: self.channel });
+        if !self.is_over() {
+            self.link.send(Order::Hangup { channel: self.channel });
+        }
         self.link.forget(self.channel);
     }
 }

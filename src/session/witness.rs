@@ -15,8 +15,10 @@ use crate::wire::{EVIDENCE_CHANNEL, Order};
 const COLLECTION_LIMIT: Duration = Duration::from_secs(300);
 /// How often a broken stream is replaced.
 const REATTACHMENTS: usize = 5;
-/// In a burst, one acknowledgement covers this many observations.
+/// An acknowledgement that frees no content waits, for this many observations or this long, and so stays out of
+/// the way of the visitor's next command.
 const ACK_EVERY: u64 = 32;
+const ACK_DELAY: Duration = Duration::from_millis(100);
 
 /// Ends by dropping the pod, which deletes it.
 pub(super) async fn follow(session: Arc<Session>, pod: Box<dyn Pod>, mut attachment: Attachment) {
@@ -60,6 +62,7 @@ async fn listen(
     acked: &mut u64,
 ) -> Result<(), String> {
     let (mut observer, revoked, mut deadline) = (Observer::new(session), pod.revoked(), None);
+    let (mut ack_due, mut had_content) = (None, false);
     loop {
         let next = tokio::select! {
             biased;
@@ -76,10 +79,16 @@ async fn listen(
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
                 return Err(format!("the comparison took more than {COLLECTION_LIMIT:?}"));
             }
+            () = sleep_until(ack_due.unwrap_or_else(Instant::now)), if ack_due.is_some() => {
+                link.send(Order::Ack { seq: *acked });
+                ack_due = None;
+                continue;
+            }
             next = witnessed.recv() => next.ok_or_else(|| link.failure())?,
         };
         match next {
             Witnessed::Content(data) => {
+                had_content = true;
                 observer.content(&data);
                 link.send(Order::Credit { channel: EVIDENCE_CHANNEL, bytes: data.len() as u32 });
             }
@@ -90,8 +99,11 @@ async fn listen(
                     return Ok(());
                 }
                 *acked = seq;
-                if witnessed.is_empty() || seq % ACK_EVERY == 0 {
+                if had_content && witnessed.is_empty() || seq % ACK_EVERY == 0 {
                     link.send(Order::Ack { seq });
+                    (ack_due, had_content) = (None, false);
+                } else {
+                    ack_due.get_or_insert_with(|| Instant::now() + ACK_DELAY);
                 }
             }
         }

@@ -53,7 +53,7 @@ pub enum Order {
         session: String,
         user: Raw,
     },
-    /// Answered by `Spawned` or `SpawnFailed`.
+    /// Answered only by `SpawnFailed`: each report costs a trip through the API server.
     Spawn(Spawn),
     Input {
         channel: Channel,
@@ -120,11 +120,6 @@ pub enum Report {
     /// An order could not be carried out, and the pod is of no further use.
     Failed {
         message: String,
-    },
-    Spawned {
-        channel: Channel,
-        pid: u32,
-        cwd: Raw,
     },
     SpawnFailed {
         channel: Channel,

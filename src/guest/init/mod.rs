@@ -161,9 +161,9 @@ impl Init {
         let account = self.account.as_ref().ok_or_else(|| io::Error::other("the box takes no commands"));
         let channel = spawn.channel;
         Ok(match account.and_then(|account| spawn::start(account, spawn, &stdio, tty)) {
-            Ok((pid, cwd)) => {
+            Ok(pid) => {
                 self.leaders.insert(pid, channel);
-                Reply::Spawned { channel, pid, cwd: raw(cwd) }
+                Reply::Spawned { channel, pid }
             }
             Err(error) => Reply::SpawnFailed { channel, message: error.to_string() },
         })

@@ -6,7 +6,6 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::fchown;
-use std::path::PathBuf;
 
 use rustix::process::Signal;
 
@@ -25,8 +24,8 @@ const SIGNALS: [&str; 31] = [
     "PWR", "SYS",
 ];
 
-/// `stdio` is a terminal or three pipes. Returns the process and its working directory.
-pub fn start(account: &Account, spawn: &Spawn, stdio: &[OwnedFd], tty: Option<&str>) -> io::Result<(u32, PathBuf)> {
+/// `stdio` is a terminal or three pipes. Returns the process.
+pub fn start(account: &Account, spawn: &Spawn, stdio: &[OwnedFd], tty: Option<&str>) -> io::Result<u32> {
     let shell = account.shell.as_str();
     let shell_name = shell.rsplit('/').next().unwrap_or(shell);
     let (program, argv) = match &spawn.program {
@@ -46,7 +45,7 @@ pub fn start(account: &Account, spawn: &Spawn, stdio: &[OwnedFd], tty: Option<&s
         _ => return Err(io::Error::other("a program needs a terminal or three pipes")),
     };
     let cwd = account.start_directory();
-    let pid = sys::launch(&sys::Launch {
+    sys::launch(&sys::Launch {
         program: &c_string(program),
         argv: &argv,
         env: &environment(account, spawn, tty),
@@ -57,8 +56,7 @@ pub fn start(account: &Account, spawn: &Spawn, stdio: &[OwnedFd], tty: Option<&s
         stdio: stdio.map(AsFd::as_fd),
         is_terminal: tty.is_some(),
         preamble: preamble.as_ref().map(AsFd::as_fd),
-    })?;
-    Ok((pid, cwd))
+    })
 }
 
 fn environment(account: &Account, spawn: &Spawn, tty: Option<&str>) -> Vec<CString> {

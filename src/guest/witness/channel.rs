@@ -157,7 +157,13 @@ impl Pipes {
         if self.cut_at.is_some_and(|limit| is_drained || limit <= self.read) {
             self.hang_up();
         }
-        if self.outputs.is_empty() && self.terminal.is_none() && !std::mem::replace(&mut self.output_ended, true) {
+        // The exit usually follows at once, and the two then travel together.
+        let is_due = self.has_exited || is_tick;
+        if is_due
+            && self.outputs.is_empty()
+            && self.terminal.is_none()
+            && !std::mem::replace(&mut self.output_ended, true)
+        {
             stream.send(&Report::OutputEnd { channel });
         }
         if let Some(exit) = self.unreported_exit.take() {

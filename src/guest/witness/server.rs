@@ -244,12 +244,7 @@ impl Server {
     fn take_reply(&mut self, reply: Reply) {
         match reply {
             Reply::Failed(message) => self.fail(&message),
-            Reply::Spawned { channel, pid, cwd } => {
-                if let Some(pipes) = self.channels.get_mut(&channel) {
-                    pipes.leader = Some(pid);
-                    self.report(Report::Spawned { channel, pid, cwd });
-                }
-            }
+            Reply::Spawned { channel, pid } => self.with(channel, |pipes| pipes.leader = Some(pid)),
             Reply::SpawnFailed { channel, message } => {
                 if self.channels.remove(&channel).is_some() {
                     self.report(Report::SpawnFailed { channel, message });
