@@ -2,6 +2,7 @@
 """Times lists and searches over a large store of made-up sessions, which it writes first and deletes after."""
 
 import argparse
+import resource
 import statistics
 import subprocess
 import sys
@@ -55,6 +56,7 @@ def main() -> int:
                 sys.exit(f"{query} found nothing")
             slowest_median = max(slowest_median, statistics.median(seconds))
             print(f"{' '.join(query):34} {rows:5} {statistics.median(seconds):7.2f}s {max(seconds):7.2f}s", flush=True)
+    print(f"\nThe most memory of any run: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MiB")
     met = slowest_median <= TARGET_SECONDS
     print(f"\nThe target of {TARGET_SECONDS:.0f} s is {'met' if met else 'missed'}.")
     return 0 if met else 1

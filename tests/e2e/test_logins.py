@@ -117,6 +117,7 @@ def test_what_a_visitor_plants_lets_them_back_in_even_after_a_restart(strict, ma
     assert [attempt(strict, *pair, SOURCES[2]) for pair in tries] == [True, True, False, False]
     returns = strict.evidence.journal("login.accepted", planted_by=planter.id)
     assert [event["method"] for event in returns] == ["publickey", "password", "password"]
+    assert not by_key(strict.patch({"ssh": {"acceptKeys": "None"}}), key)
 
 
 def test_accept_after_any_key_and_the_owners_host_key(honeypots, key):

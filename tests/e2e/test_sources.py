@@ -37,7 +37,7 @@ def log_in(hp, header, user, source=PROXY):
 def proxied(module_honeypots):
     return module_honeypots(
         {
-            "ssh": {"acceptKeys": "None"},
+            "ssh": {},
             "service": {"proxyProtocolFrom": [f"{PROXY}/32"]},
             "ignoreSources": [f"{MONITOR}/32", "203.0.113.0/24"],
             "sandbox": {"warm": 1},

@@ -52,6 +52,7 @@ def test_lines_are_recorded_as_they_ran_however_they_were_typed(hp, marker):
     ]
     assert {f"{marker} two", "n2"} <= set(session.transcript.splitlines())
     assert "\x1b" not in session.transcript
+    assert session.changes == {}
     frames = [frame for frame in session.recording if frame["channel"] == 1]
     assert "".join(frame["data"] for frame in frames if frame["type"] == "stdout") == terminal.seen
     assert "twx\x7fo" in "".join(frame["data"] for frame in frames if frame["type"] == "stdin")

@@ -12,11 +12,12 @@ use crate::wire::Raw;
 const MARK_LIMIT: usize = 128 * 1024;
 const SEPARATOR: u8 = 0x1f;
 
-/// Read once by a login shell, of any kind.
+/// Read once by a login shell, of any kind. The history stays in memory, or every visit would change a file.
 const PREAMBLE: &str = r#"exec 9<&-
 unset ENV BASH_ENV PROMPT_COMMAND __rc
 if [ -n "$BASH_VERSION" ]; then quit() { exit "$@"; }; else alias quit=exit logout=exit; fi
 case $BASH_VERSION/$- in ?*/*i*)
+  unset HISTFILE
   __vte_osc() { builtin printf '\033]7;NONCE%s\037%s\037%s\037%sNONCE\007' "$1" "$2" "$PWD" "$3"; }
   PROMPT_COMMAND='{ __vte_osc P "$?" "$HISTCMD"; } >&2 2>/dev/null'
   PS0='$({ __vte_osc C "$?" "$(HISTTIMEFORMAT= builtin history 1)"; } 2>/dev/null)'
