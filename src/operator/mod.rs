@@ -68,6 +68,7 @@ pub async fn run(client: Client, settings: Settings, metrics: OperatorMetrics) {
     let applier = Arc::new(apply::Applier::new(client.clone()));
     let honeypots = watcher::Config::default().labels(&settings.selector);
     let mut controller = Controller::new(Api::<Stored>::all(client.clone()), honeypots)
+        .trigger_backoff(Steady)
         .with_config(controller::Config::default().concurrency(8).debounce(Duration::from_millis(50)));
     for watch in [
         watch::<Namespace>,
@@ -86,7 +87,7 @@ pub async fn run(client: Client, settings: Settings, metrics: OperatorMetrics) {
     let (listeners, writer) = reflector::store();
     let selector = format!("{},{}={}", names::HONEYPOT_LABEL, names::COMPONENT_LABEL, names::LISTENER_COMPONENT);
     let watch_listeners = watcher(Api::<Pod>::all(client.clone()), watcher::Config::default().labels(&selector))
-        .default_backoff()
+        .backoff(Steady)
         .modify(|pod| pod.managed_fields_mut().clear())
         .reflect(writer)
         .for_each(|event| async move {
@@ -117,6 +118,22 @@ pub async fn run(client: Client, settings: Settings, metrics: OperatorMetrics) {
         () = watch_listeners => {}
         () = teardown::sweep(&context) => {}
     }
+}
+
+/// The pause after a watch fails. One pause holds up all of a controller's watches, and each fails in turn when the
+/// API server restarts, so a growing one would stop the operator for minutes.
+struct Steady;
+
+impl Iterator for Steady {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        Some(Duration::from_millis(500))
+    }
+}
+
+impl kube::runtime::utils::Backoff for Steady {
+    fn reset(&mut self) {}
 }
 
 /// Reconciles a Honeypot when someone else changes one of its children of kind `K`.

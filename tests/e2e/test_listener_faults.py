@@ -3,6 +3,7 @@
 import json
 import subprocess
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -115,6 +116,13 @@ def test_a_client_that_is_killed_leaves_no_pod(hp, marker):
     until(lambda: len(hp.sandboxes()) == len(hp.sandboxes("warm")) == 1, "the pool to settle")
 
 
+def test_the_pool_grows_with_demand_and_shrinks_back(hp):
+    with ThreadPoolExecutor() as visitors:
+        assert [done.stdout for done in visitors.map(hp.ssh, ["ls /tmp; touch /tmp/mine"] * 3)] == [""] * 3
+    until(lambda: hp.metric("skep_sandboxes", state="warm") > 1, "the pool to grow")
+    until(lambda: len(hp.sandboxes()) == 1, "the pool to shrink")
+
+
 @pytest.mark.disruptive
 @pytest.mark.parametrize("component", ["kube-apiserver", "kubelet"])
 def test_a_restart_in_the_cluster_ends_the_session_and_loses_nothing(hp, marker, component):
@@ -124,3 +132,5 @@ def test_a_restart_in_the_cluster_ends_the_session_and_loses_nothing(hp, marker,
     assert_whole(hp, marker, "stream_lost")
     with hp.paramiko() as client:
         until(lambda: output(client, "echo again") == "again\n", "a shell")
+    hp.kubectl("delete", "networkpolicy", "hp-listener")
+    until(lambda: hp.get("networkpolicy", "hp-listener"), "the operator to be at work again")
