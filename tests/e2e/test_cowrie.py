@@ -8,7 +8,7 @@ import socket
 import paramiko
 import pytest
 
-from support import VISITOR, until, visits
+from support import VISITOR, Terminal, until
 from support.cowrie import running_cowrie
 from support.evidence import lines
 
@@ -49,8 +49,9 @@ def visit(connect, key):
         with client.open_sftp() as sftp:
             sftp.putfo(io.BytesIO(b"uploaded\n"), "/tmp/upload.txt")
         client.get_transport().open_channel("direct-tcpip", ("127.0.0.1", 25), ("127.0.0.1", 4321)).close()
-        terminal = visits.Terminal(client, columns=91, rows=33)
-        terminal.enter("echo written > /tmp/written.txt")
+        terminal = Terminal(client, 91, 33)
+        terminal.expect()
+        terminal.type("echo written > /tmp/written.txt\r")
         terminal.leave()
 
 

@@ -13,7 +13,7 @@ import made_up_store
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support import Evidence, visits
+from support import Evidence, Terminal, visits
 from support.reading import FIXTURE, background, schema
 
 MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(2)</script><a href=javascript:alert(3)>\u202e"
@@ -200,12 +200,13 @@ def test_markup_in_every_field_stays_text(page, tmp_path):
 
 def test_an_open_session_updates_live(page, hp, marker):
     with ui(hp.name, "-n", hp.namespace) as url, hp.paramiko(password=MARKUP) as client:
-        terminal = visits.Terminal(client)
-        terminal.enter(f"echo {marker}")
+        terminal = Terminal(client)
+        terminal.expect()
+        terminal.type(f"echo {marker}\r")
         page.goto(f"{url}#/sessions?command={marker}")
         page.locator("tbody a").click()
         expect(page.locator(".heading .tag")).to_have_text("open")
-        terminal.enter("echo '<b>'later-$((1+1)) | tee /tmp/later")
+        terminal.type("echo '<b>'later-$((1+1)) | tee /tmp/later\r")
         expect(page.locator(".timeline pre").last).to_have_text("<b>later-2")
         expect(page.locator(".screen")).to_contain_text("<b>later-2")
         terminal.leave()

@@ -2,14 +2,14 @@
 
 import re
 
-PROMPT = r"[#$] (\x1b\[6n)?$"
+PROMPT = r"[#$] (\x1b\[(6n|K))?$"
 
 
 class Terminal:
     """A login shell. `seen` is all that it has shown."""
 
-    def __init__(self, client, width=80, height=24):
-        self.channel = client.invoke_shell("xterm", width, height)
+    def __init__(self, client, width=80, height=24, term="xterm"):
+        self.channel = client.invoke_shell(term, width, height)
         self.channel.settimeout(60)
         self.seen = ""
         self._read = 0

@@ -1,9 +1,9 @@
 """Visits that between them leave most kinds of evidence."""
 
 import io
-import re
 
 from .mcp import Mcp
+from .terminal import Terminal
 
 BAIT = {
     "path": "/root/.aws/credentials",
@@ -24,33 +24,6 @@ def execute(client, command, piped=b""):
     return output
 
 
-class Terminal:
-    """A login shell in a terminal."""
-
-    def __init__(self, client, term="xterm-256color", columns=100, rows=24):
-        self.channel = client.invoke_shell(term, columns, rows)
-        self.channel.settimeout(90)
-        self.prompt()
-
-    def prompt(self):
-        seen = b""
-        while not re.search(rb"\S+@\S+:.*[#$] (\x1b\[K)?$", seen):
-            data = self.channel.recv(65536)
-            assert data, f"the shell ended after {seen!r}"
-            seen += data
-        return seen
-
-    def enter(self, line):
-        self.channel.sendall(line + "\r")
-        while self.channel.recv(1) not in (b"\n", b""):
-            pass
-        return self.prompt()
-
-    def leave(self):
-        self.channel.sendall("exit\r")
-        self.channel.recv_exit_status()
-
-
 def varied(hp):
     """Visits a Honeypot of `SPEC` in four ways, and returns the sealed sessions by name."""
     hp.ssh("true", user="oracle", password="wrong", check=False)
@@ -61,9 +34,10 @@ def varied(hp):
             client, f"cat {BAIT['path']}; echo 'nobody2:x:9:9::/:/bin/sh' >>/etc/passwd; printf '\\377' >/tmp/$'\\377'"
         )
     with hp.paramiko(user="admin", source="10.200.0.3") as client:
-        terminal = Terminal(client)
-        terminal.enter("echo tyqe\x7f\x7fped-here")
-        terminal.enter(r"printf '\e[31mred\e[m \e]52;c;aGk=\a\e]0;title\a\e[6nplain\n'")
+        terminal = Terminal(client, 100, term="xterm-256color")
+        terminal.expect()
+        terminal.type("echo tyqe\x7f\x7fped-here\r")
+        terminal.type(r"printf '\e[31mred\e[m \e]52;c;aGk=\a\e]0;title\a\e[6nplain\n'" + "\r")
         terminal.leave()
     with hp.paramiko(user="deploy") as client:
         with client.open_sftp() as sftp:
