@@ -53,6 +53,11 @@ impl Applier {
         news
     }
 
+    /// Has every child of this kind applied again.
+    pub fn forget(&self, kind: &str) {
+        self.settled.locked().retain(|(other, ..), _| other != kind);
+    }
+
     /// Makes the cluster's object match `child`, and returns it.
     pub async fn apply(&self, child: &Child) -> Result<Arc<DynamicObject>, Problem> {
         self.settle(child, |api, live| write(api, child, live)).await

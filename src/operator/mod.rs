@@ -8,23 +8,19 @@ mod reconcile;
 mod status;
 mod teardown;
 mod validate;
+mod watch;
 
-use std::{fmt::Debug, future::ready, sync::Arc, time::Duration};
+use std::{future::ready, sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    core::v1::{ConfigMap, Namespace, PersistentVolumeClaim, Pod, ResourceQuota, Service, ServiceAccount},
-    networking::v1::NetworkPolicy,
-    rbac::v1::RoleBinding,
-};
+use k8s_openapi::api::core::v1::Pod;
 use kube::{
-    Api, Client, Resource, ResourceExt,
-    core::{DeserializeGuard, PartialObjectMeta},
+    Api, Client, ResourceExt,
+    core::DeserializeGuard,
     runtime::{
         Controller, WatchStreamExt, controller,
         events::Recorder,
-        reflector::{self, ObjectRef, Store},
+        reflector::{self, Store},
         watcher,
     },
 };
@@ -67,27 +63,15 @@ struct Context {
 pub async fn run(client: Client, settings: Settings, metrics: OperatorMetrics) {
     let applier = Arc::new(apply::Applier::new(client.clone()));
     let honeypots = watcher::Config::default().labels(&settings.selector);
-    let mut controller = Controller::new(Api::<Stored>::all(client.clone()), honeypots)
-        .trigger_backoff(Steady)
+    let controller = Controller::new(Api::<Stored>::all(client.clone()), honeypots)
         .with_config(controller::Config::default().concurrency(8).debounce(Duration::from_millis(50)));
-    for watch in [
-        watch::<Namespace>,
-        watch::<NetworkPolicy>,
-        watch::<ResourceQuota>,
-        watch::<RoleBinding>,
-        watch::<ConfigMap>,
-        watch::<ServiceAccount>,
-        watch::<PersistentVolumeClaim>,
-        watch::<Service>,
-        watch::<Deployment>,
-    ] {
-        controller = watch(controller, &client, applier.clone());
-    }
+    let changed = watch::children(&client, &applier, &controller.store());
+    let controller = controller.reconcile_on(changed);
 
     let (listeners, writer) = reflector::store();
     let selector = format!("{},{}={}", names::HONEYPOT_LABEL, names::COMPONENT_LABEL, names::LISTENER_COMPONENT);
     let watch_listeners = watcher(Api::<Pod>::all(client.clone()), watcher::Config::default().labels(&selector))
-        .backoff(Steady)
+        .default_backoff()
         .modify(|pod| pod.managed_fields_mut().clear())
         .reflect(writer)
         .for_each(|event| async move {
@@ -109,7 +93,7 @@ pub async fn run(client: Client, settings: Settings, metrics: OperatorMetrics) {
     let reconciles = controller.shutdown_on_signal().run(reconcile::reconcile, reconcile::retry, context.clone());
     let reconciles = reconciles.for_each(|outcome| {
         if let Err(controller::Error::QueueError(error)) = outcome {
-            tracing::warn!("watching: {error}");
+            tracing::warn!("watching Honeypots: {error}");
         }
         ready(())
     });
@@ -118,35 +102,6 @@ pub async fn run(client: Client, settings: Settings, metrics: OperatorMetrics) {
         () = watch_listeners => {}
         () = teardown::sweep(&context) => {}
     }
-}
-
-/// The pause after a watch fails. One pause holds up all of a controller's watches, and each fails in turn when the
-/// API server restarts, so a growing one would stop the operator for minutes.
-struct Steady;
-
-impl Iterator for Steady {
-    type Item = Duration;
-
-    fn next(&mut self) -> Option<Duration> {
-        Some(Duration::from_millis(500))
-    }
-}
-
-impl kube::runtime::utils::Backoff for Steady {
-    fn reset(&mut self) {}
-}
-
-/// Reconciles a Honeypot when someone else changes one of its children of kind `K`.
-fn watch<K>(controller: Controller<Stored>, client: &Client, applier: Arc<apply::Applier>) -> Controller<Stored>
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
-{
-    let ours = watcher::Config::default().labels(&format!("{}={}", desired::MANAGED_BY_LABEL, desired::MANAGER));
-    controller.watches(Api::<PartialObjectMeta<K>>::all(client.clone()), ours, move |child| {
-        let label = |key| child.labels().get(key);
-        let honeypot = ObjectRef::new(label(names::HONEYPOT_LABEL)?).within(label(names::NAMESPACE_LABEL)?);
-        applier.notice(&K::kind(&()), child.meta()).then_some(honeypot)
-    })
 }
 
 /// Which Honeypot is meant. All names follow from this, even when the spec cannot be read.

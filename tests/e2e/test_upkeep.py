@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from support import ROOT, apply, get, image, kubectl, lab, run, until
-from support.lab import LAB_DIR
+from support import ROOT, apply, get, image, kubectl, lab, restart, run, until
+from support.lab import LAB_DIR, signal_pod
 
 pytestmark = pytest.mark.disruptive
 
@@ -59,6 +59,20 @@ def test_the_quickstart_says_what_it_needs_before_it_touches_a_cluster():
     ]:
         refusal = run(ROOT / "deploy/quickstart", *options, check=False, env={**os.environ, "PATH": "/usr/bin:/bin"})
         assert refusal.returncode == 1 and cause in refusal.stderr
+
+
+def test_a_child_that_went_while_the_operator_was_cut_off_is_made_again(resident):
+    [operator], quota = operators(), ("-n", resident.sandbox_namespace, "resourcequota", "sandboxes")
+    signal_pod(operator, "STOP")
+    try:
+        # The first restart breaks the watch, and the second loses the history that it would resume from.
+        restart("kube-apiserver")
+        kubectl("delete", *quota)
+        restart("kube-apiserver")
+    finally:
+        signal_pod(operator, "CONT")
+    until(lambda: get(*quota), "a repair")
+    resident.wait_ready()
 
 
 def test_operators_that_restart_or_overlap_disturb_nothing(resident):

@@ -10,7 +10,7 @@ import urllib.request
 import paramiko
 
 from .evidence import Evidence
-from .lab import LAB_DIR, NODE, VISITOR, apply, get, kubectl, lab, run, skep, until
+from .lab import LAB_DIR, NODE, VISITOR, apply, get, kubectl, lab, run, signal_pod, skep, until
 
 # As key=value,...: put on every Honeypot, for an operator that was started with --selector.
 LABELS = dict(pair.split("=") for pair in os.environ.get("SKEP_TEST_LABELS", "").split(",") if pair)
@@ -108,9 +108,7 @@ class Honeypot:
         return get("-n", self.sandbox_namespace, "pods", *selector) or []
 
     def signal_listener(self, signal="KILL", pod=None):
-        """Signals the listener's process, from the node."""
-        container = (pod or self.listener)["status"]["containerStatuses"][0]["containerID"].split("//")[1]
-        lab("node", "ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", f"SIG{signal}", container)
+        signal_pod(pod or self.listener, signal)
 
     @property
     def listener_process(self):

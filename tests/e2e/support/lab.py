@@ -82,6 +82,12 @@ def policies(mode):
         lab("policies", "on")
 
 
+def signal_pod(pod, signal):
+    """Signals the process of a pod's first container, from the node."""
+    container = pod["status"]["containerStatuses"][0]["containerID"].split("//")[1]
+    lab("node", "ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", f"SIG{signal}", container)
+
+
 def restart(component):
     """Kills `kube-apiserver`, `kubelet` or the like, and waits for its successor. For `disruptive` tests."""
     pid = lab("node", "cat", f"/run/{component}.pid")
