@@ -32,12 +32,13 @@ class BarePods:
     def start(self, count: int) -> float:
         """Seconds until `count` pods, made at once, all run. Returns when they are gone again."""
         running: set[str] = set()
-        with self.call("GET", "?watch=1") as changes:
+        with self.call("GET", "?watch=1&resourceVersion=0") as changes:
             began = time.perf_counter()
             for _ in range(count):
                 self.call("POST", body={"metadata": {"generateName": "bare-"}, "spec": self.spec}).close()
             while len(running) < count:
                 pod = json.loads(changes.readline())["object"]
+                assert pod["kind"] == "Pod", pod
                 if sum("running" in status["state"] for status in pod["status"].get("containerStatuses", [])) == 2:
                     running.add(pod["metadata"]["name"])
             took = time.perf_counter() - began
