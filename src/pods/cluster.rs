@@ -5,21 +5,20 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{AttachParams, DeleteParams, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::runtime::reflector::{self, ObjectRef};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::shape::ATTACH_COMMAND;
+use super::exec;
 use crate::api::names;
 use crate::session::{Attachment, Link, LinkError};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 /// Before a watch or a deletion is tried again. Constant, since containment must not go unwatched for long.
 pub(super) const RETRY: Duration = Duration::from_secs(1);
-const STREAM_BUFFER: usize = 64 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ClusterError {
@@ -119,22 +118,8 @@ impl Cluster {
 
     /// Opens a stream to the pod's witness, which also says which session has claimed it.
     pub async fn attach(&self, name: &str, acked: u64) -> Result<(Attachment, Option<String>), ClusterError> {
-        let streams = AttachParams::default()
-            .container(names::WITNESS_CONTAINER)
-            .stdin(true)
-            .stderr(false)
-            .max_stdin_buf_size(STREAM_BUFFER)
-            .max_stdout_buf_size(STREAM_BUFFER);
-        let mut exec = timeout(DEADLINE, self.api.exec(name, ATTACH_COMMAND, &streams)).await??;
-        let (input, output) = exec.stdout().zip(exec.stdin()).ok_or(LinkError::Ended)?;
-        let opened = Link::open(input, output, acked).await;
-        let lost = opened.as_ref().ok().map(|(attachment, _)| attachment.link.lost().clone());
-        tokio::spawn(async move {
-            if let Some(lost) = lost {
-                lost.cancelled().await;
-            }
-            exec.abort();
-        });
-        Ok(opened?)
+        let client = self.api.clone().into_client();
+        let (input, output) = timeout(DEADLINE, exec::witness(&client, &self.namespace, name)).await??;
+        Ok(Link::open(input, output, acked).await?)
     }
 }

@@ -3,6 +3,7 @@
 mod client;
 mod cluster;
 mod containment;
+mod exec;
 mod lease;
 mod pool;
 mod proof;
