@@ -29,18 +29,29 @@ class BarePods:
         request.data = request.data if body else None
         return urllib.request.urlopen(request, timeout=120, context=self.tls)
 
-    def start(self, count: int) -> float:
-        """Seconds until `count` pods, made at once, all run. Returns when they are gone again."""
+    def create(self) -> None:
+        self.call("POST", body={"metadata": {"generateName": "bare-"}, "spec": self.spec}).close()
+
+    def start(self, count: int, turns: int | None = None) -> float:
+        """Seconds until `count` pods have run. Returns when they are gone again.
+
+        With `turns`, only that many are made at once, and each that runs is deleted to make way for the next.
+        """
         running: set[str] = set()
         with self.call("GET", "?watch=1&resourceVersion=0") as changes:
             began = time.perf_counter()
-            for _ in range(count):
-                self.call("POST", body={"metadata": {"generateName": "bare-"}, "spec": self.spec}).close()
+            for _ in range(turns or count):
+                self.create()
             while len(running) < count:
                 pod = json.loads(changes.readline())["object"]
                 assert pod["kind"] == "Pod", pod
-                if sum("running" in status["state"] for status in pod["status"].get("containerStatuses", [])) == 2:
-                    running.add(pod["metadata"]["name"])
+                name, statuses = pod["metadata"]["name"], pod["status"].get("containerStatuses", [])
+                if name not in running and sum("running" in status["state"] for status in statuses) == 2:
+                    running.add(name)
+                    if turns:
+                        self.call("DELETE", f"/{name}").close()
+                    if turns and len(running) + turns <= count:
+                        self.create()
             took = time.perf_counter() - began
         self.call("DELETE").close()
         until(lambda: not json.load(self.call("GET"))["items"], "the bare pods to go")

@@ -142,8 +142,9 @@ class Bench:
 
     async def pods(self) -> None:
         self.settled()
-        floor = 20 / self.bare.start(20)
-        count, turns = 80, asyncio.Semaphore(12)
+        count, at_once = 80, 12
+        floor, churn = 20 / self.bare.start(20), count / self.bare.start(count, at_once)
+        turns = asyncio.Semaphore(at_once)
 
         async def visit() -> None:
             async with turns:
@@ -155,11 +156,12 @@ class Bench:
         row(
             "Sessions a second, sustained",
             f"{rate:.2f}",
-            f"bare pods {floor:.2f}",
+            f"bare pods started {floor:.2f}",
             f"{rate / floor:.2f}",
             "≥ 0.8",
             rate >= floor * 0.8,
         )
+        row("", "", f"started and deleted {churn:.2f}", f"{rate / churn:.2f}")
 
         self.hp.patch({"sandbox": {"warm": 0}})
         cold, bare = [], []
