@@ -61,20 +61,6 @@ def test_the_quickstart_says_what_it_needs_before_it_touches_a_cluster():
         assert refusal.returncode == 1 and cause in refusal.stderr
 
 
-def test_a_child_that_went_while_the_operator_was_cut_off_is_made_again(resident):
-    [operator], quota = operators(), ("-n", resident.sandbox_namespace, "resourcequota", "sandboxes")
-    signal_pod(operator, "STOP")
-    try:
-        # The first restart breaks the watch, and the second loses the history that it would resume from.
-        restart("kube-apiserver")
-        kubectl("delete", *quota)
-        restart("kube-apiserver")
-    finally:
-        signal_pod(operator, "CONT")
-    until(lambda: get(*quota), "a repair")
-    resident.wait_ready()
-
-
 def test_operators_that_restart_or_overlap_disturb_nothing(resident):
     violations = run("kubectl", "label", "--dry-run=server", "--overwrite", "namespace", "skep-system", RESTRICTED)
     assert violations.stderr == ""
@@ -94,6 +80,21 @@ def test_operators_that_restart_or_overlap_disturb_nothing(resident):
     kubectl(*HOME, "scale", "deployment/skep-operator", "--replicas=1")
     assert resident.listener["metadata"]["uid"] == listener
     assert resident.condition("Ready")["lastTransitionTime"] == since
+
+
+def test_a_child_that_went_while_the_operator_was_cut_off_is_made_again(resident):
+    [operator], quota = operators(), ("-n", resident.sandbox_namespace, "resourcequota", "sandboxes")
+    signal_pod(operator, "STOP")
+    try:
+        # The first restart breaks the watch, and the second loses the history that it would resume from.
+        restart("kube-apiserver")
+        kubectl("delete", *quota)
+        restart("kube-apiserver")
+    finally:
+        signal_pod(operator, "CONT")
+    until(lambda: get(*quota), "a repair")
+    # Ready may still be from before the restarts.
+    until(lambda: resident.ssh("echo back", check=False).stdout == "back\n", "a shell")
 
 
 def test_an_upgrade_from_the_packaged_chart_rolls_listeners_and_copies_only_the_named_secret(
