@@ -2,6 +2,7 @@
 
 import http.client
 import io
+import logging
 import random
 import re
 import socket
@@ -60,7 +61,7 @@ class Soak:
         self.say(lambda command: output(client, command), f"{tag}p")
         for session in self.evidence.sessions(f"{tag}p"):
             kubectl("delete", "pod", "-n", self.sandboxes, session.metadata["pod"], "--wait=false")
-        output(client, "sleep 20")
+        until(lambda: not client.get_transport().is_active(), "the session to end with its pod", 20)
 
     def visit(self, number):
         chance, tag = random.Random(number), f"soak{number:04}"
@@ -96,6 +97,7 @@ class Soak:
 
 
 def main(count=1000):
+    logging.getLogger("paramiko").setLevel(logging.CRITICAL)
     spec = {"ssh": {}, "mcp": {}, "limits": {"idleTimeout": "40s", "maxSessionsPerSource": 20}}
     with closing(Honeypots()) as honeypots, ThreadPoolExecutor(WORKERS) as pool:
         soak, half = Soak(honeypots(spec)), count // 2
