@@ -10,7 +10,7 @@ import struct
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import paramiko
 
@@ -89,11 +89,13 @@ class Soak:
         self.serving.set()
 
     def settle(self):
-        """Returns the listener's memory in MiB and its descriptors, once it is idle."""
+        """Returns the listener's memory in MiB, once it is idle."""
         until(lambda: self.hp.metric("skep_sessions_open") == 0, "every session to be sealed", 400)
         until(lambda: self.hp.metric("skep_sandboxes", state="warm") == 2 == len(self.hp.sandboxes()), "the pool", 120)
-        memory = int(re.search(r"VmRSS:\s+(\d+)", self.hp.read_listener("status"))[1]) / 1024
-        return memory, len(lab("node", "ls", f"{self.hp.listener_process}/fd").split())
+        return int(re.search(r"VmRSS:\s+(\d+)", self.hp.read_listener("status"))[1]) / 1024
+
+    def descriptors(self):
+        return len(lab("node", "ls", f"{self.hp.listener_process}/fd").split())
 
 
 def main(count=1000):
@@ -101,6 +103,8 @@ def main(count=1000):
     spec = {"ssh": {}, "mcp": {}, "limits": {"idleTimeout": "40s", "maxSessionsPerSource": 20}}
     with closing(Honeypots()) as honeypots, ThreadPoolExecutor(WORKERS) as pool:
         soak, half = Soak(honeypots(spec)), count // 2
+        soak.settle()
+        fresh = soak.descriptors()
         # The listener is killed in the first half only, so that one process lives through the second.
         kills = random.Random(1).sample(range(half // 10, half - half // 5), LISTENER_KILLS)
         for number, _ in enumerate(pool.map(soak.visit, range(half))):
@@ -109,6 +113,10 @@ def main(count=1000):
         before, cut_short = soak.settle(), len(soak.broken)
         list(pool.map(soak.visit, range(half, count)))
         after = soak.settle()
+        # Idle connections to the API server are kept for 90 to 180 s.
+        with suppress(AssertionError):
+            until(lambda: soak.descriptors() <= fresh, timeout=200, interval=2)
+        left = soak.descriptors()
 
         sessions = soak.evidence.sessions()
         events = [event for session in sessions for event in session.events()]
@@ -133,14 +141,12 @@ def main(count=1000):
         print(
             f"commands: {len(soak.sent)} sent, {len(soak.answered)} answered, {len(recorded)} recorded; files: {len(files)}"
         )
-        print(
-            f"over the second half: memory {before[0]:.1f} to {after[0]:.1f} MiB, descriptors {before[1]} to {after[1]}"
-        )
+        print(f"memory over the second half: {before:.1f} to {after:.1f} MiB; descriptors: {fresh} fresh, {left} now")
         for name, found in faults.items():
             print(f"{name}: {len(found)}", *found[:10])
         print(soak.hp.skep("verify", timeout=600).stdout.strip())
         # A probe or a scrape may hold a descriptor at the moment of counting.
-        return any(faults.values()) or after[1] > before[1] + 4
+        return any(faults.values()) or left > fresh + 4
 
 
 if __name__ == "__main__":
