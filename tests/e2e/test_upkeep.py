@@ -83,6 +83,7 @@ def test_operators_that_restart_or_overlap_disturb_nothing(resident):
 
 
 def test_a_child_that_went_while_the_operator_was_cut_off_is_made_again(resident):
+    until(lambda: len(operators()) == 1, "a single operator")
     [operator], quota = operators(), ("-n", resident.sandbox_namespace, "resourcequota", "sandboxes")
     signal_pod(operator, "STOP")
     try:
