@@ -96,6 +96,7 @@ def test_a_child_that_went_while_the_operator_was_cut_off_is_made_again(resident
     until(lambda: get(*quota), "a repair")
     # Ready may still be from before the restarts.
     until(lambda: resident.ssh("echo back", check=False).stdout == "back\n", "a shell")
+    resident.wait_ready()
 
 
 def test_an_upgrade_from_the_packaged_chart_rolls_listeners_and_copies_only_the_named_secret(
