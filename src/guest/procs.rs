@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::net::{IpAddr, SocketAddr};
 
-use super::raw;
+use super::paths::raw;
 use crate::wire::{Process, Raw};
 
 /// The most that is kept of one argument list, in bytes and in arguments.

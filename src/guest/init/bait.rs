@@ -7,7 +7,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::guest::{Doing, raw};
+use crate::guest::error::Doing;
+use crate::guest::paths::raw;
 use crate::wire::{Bait, Raw};
 
 const DAY: u64 = 86400;

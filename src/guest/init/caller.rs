@@ -9,8 +9,9 @@ use rustix::fs::{FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use rustix::process::DumpableBehavior;
 
+use crate::guest::paths::{fd_path, raw};
 use crate::guest::procs::{MAX_ARGS, MAX_ARGV_BYTES};
-use crate::guest::{fd_path, raw, sys};
+use crate::guest::sys;
 use crate::wire::Raw;
 
 const MAX_PATH: usize = 4096;

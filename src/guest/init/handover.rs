@@ -8,8 +8,9 @@ use std::os::unix::net::UnixStream;
 
 use rustix::fs::{Mode, OFlags};
 
+use crate::guest::error::Doing;
 use crate::guest::link::{HANDOVER_SOCKET, Handover, Link, Mount};
-use crate::guest::{Doing, as_path};
+use crate::guest::paths::as_path;
 use crate::wire::{Raw, layout};
 
 /// Where the kernel counts this container's out-of-memory kills, in cgroup v2 and v1.

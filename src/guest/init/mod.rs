@@ -23,9 +23,13 @@ use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptio
 use self::account::Account;
 use self::caller::Identity;
 use self::notifier::Events;
+use super::error::Doing;
 use super::link::{Event, Link, Reply, Request};
+use super::names::INIT_NAME;
+use super::paths::{as_path, raw};
+use super::poll::{is_ready, wait};
 use super::procs::{self, Job};
-use super::{Doing, INIT_NAME, as_path, is_ready, raw, sys, wait};
+use super::sys;
 use crate::wire::{Answer, Channel, Host, Spawn, layout};
 
 /// How long killed processes get to be gone.

@@ -16,7 +16,9 @@ use super::calls::{self, Verdict};
 use super::filter;
 use crate::Locked;
 use crate::guest::link::{self, Call, Event, Link};
-use crate::guest::{is_ready, procs, spawn_vital, sys, wait};
+use crate::guest::poll::{is_ready, wait};
+use crate::guest::threads::spawn_vital;
+use crate::guest::{procs, sys};
 
 /// An image that sets this variable to `off` gets no filter, for runtimes on which it misbehaves.
 pub const SWITCH: &str = "SKEP_SECCOMP";

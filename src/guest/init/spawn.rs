@@ -10,7 +10,8 @@ use std::os::unix::fs::fchown;
 use rustix::process::Signal;
 
 use super::account::Account;
-use crate::guest::{SFTP_NAME, sys};
+use crate::guest::names::SFTP_NAME;
+use crate::guest::sys;
 use crate::wire::{Exit, Program, Spawn};
 
 const ROOT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

@@ -15,7 +15,7 @@ use rustix::fs::{AtFlags, CWD, Dir, OFlags, StatVfs, Timespec, Timestamps};
 
 use self::listing::Names;
 use self::packet::{Attributes, Fields, Kind, MAX_PACKET, Reply};
-use super::{as_path, fd_path};
+use super::paths::{as_path, fd_path};
 
 /// The most data in one read or write, which leaves room for the rest of its packet.
 const MAX_DATA: usize = MAX_PACKET - 1024;

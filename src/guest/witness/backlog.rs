@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::SystemTime;
 
-use super::Bell;
+use super::wake::Bell;
 use crate::Locked;
 use crate::wire::{Content, Gap, Observation, Raw, layout};
 

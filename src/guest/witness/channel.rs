@@ -10,7 +10,8 @@ use rustix::event::PollFlags;
 use rustix::io::Errno;
 
 use super::stream::Stream;
-use super::{Interest, terminal};
+use super::terminal;
+use super::wake::Interest;
 use crate::wire::{self, Answer, CHUNK, Channel, Exit, Raw, Report, Size, Spawn, WINDOW};
 
 /// More than a pipe or terminal holds. Where "all output so far" is due, an endless writer gets this much.

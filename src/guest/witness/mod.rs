@@ -5,73 +5,48 @@
 mod attempts;
 mod backlog;
 mod channel;
+mod disk;
 mod dns;
 mod files;
 mod limits;
 mod probe;
 mod recorder;
 mod server;
+mod shared;
 mod stream;
 mod terminal;
+mod wake;
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags};
+use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Resource, Rlimit};
 
 use self::backlog::Backlog;
 use self::files::{Files, Tree};
-use self::limits::{Disk, Limits};
+use self::limits::Limits;
 use self::recorder::Recorder;
 use self::server::Server;
+use self::shared::Shared;
 use self::stream::Stream;
+use self::wake::Bell;
+use super::error::Doing;
 use super::link::{HANDOVER_SOCKET, Handover, Link};
-use super::{Doing, is_ready, spawn_vital, sys, wait};
-use crate::wire::{Host, Setup, layout};
+use super::poll::{is_ready, wait};
+use super::sys;
+use super::threads::spawn_vital;
+use crate::wire::layout;
 
 /// The socket for `attach`, in the witness's own volume. Its name, but no way to it, shows in `/proc/net/unix`.
 const ATTACH_SOCKET: &str = "notify";
 /// How long init may leave a request unread before the box counts as dead.
 const INIT_PATIENCE: Duration = Duration::from_secs(10);
-
-/// What the two threads have in common.
-struct Shared {
-    backlog: Backlog,
-    disk: Mutex<Disk>,
-    probe_sockets: probe::Sockets,
-    setup: OnceLock<Setup>,
-    /// Set once the bait is in the baseline.
-    host: OnceLock<Host>,
-    /// The visitor's processes are dead, and the listener wants the comparison.
-    collect: AtomicBool,
-    wake_recorder: Bell,
-}
-
-/// Wakes a thread from `poll`.
-struct Bell(OwnedFd);
-
-impl Bell {
-    fn new() -> io::Result<Self> {
-        Ok(Self(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
-    }
-
-    fn ring(&self) {
-        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
-    }
-
-    fn silence(&self) {
-        let _ = rustix::io::read(&self.0, &mut [0; 8]);
-    }
-}
-
-/// Descriptors to wait for, and for what.
-type Interest<'a> = (BorrowedFd<'a>, PollFlags);
 
 /// Puts this binary where the box's command expects it.
 pub fn install() -> io::Result<()> {

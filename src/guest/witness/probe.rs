@@ -11,7 +11,8 @@ use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
 
-use super::{Interest, dns};
+use super::dns;
+use super::wake::Interest;
 use crate::Locked;
 use crate::wire::{Report, Target};
 

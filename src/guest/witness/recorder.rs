@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 
-use super::Shared;
 use super::attempts::Attempts;
 use super::dns::Resolver;
 use super::files::Files;
+use super::shared::Shared;
 use crate::guest::link::{Call, Event, Link};
-use crate::guest::{is_ready, wait};
+use crate::guest::poll::{is_ready, wait};
 use crate::wire::{Attempt, Gap, Observation};
 
 /// How often files that were put off are looked at, and repeated attempts reported.

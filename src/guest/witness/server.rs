@@ -12,10 +12,11 @@ use rustix::event::{PollFd, PollFlags};
 use super::channel::Pipes;
 use super::limits::Limits;
 use super::probe::Probe;
+use super::shared::Shared;
 use super::stream::Stream;
-use super::{Interest, Shared};
+use super::wake::Interest;
 use crate::guest::link::{Link, Reply, Request};
-use crate::guest::{is_ready, wait};
+use crate::guest::poll::{is_ready, wait};
 use crate::wire::{
     Answer, Channel, EVIDENCE_CHANNEL, Ending, Exit, Observation, Order, Question, Raw, Report, Spawn, VERSION,
 };

@@ -10,8 +10,8 @@ use rustix::buffer::spare_capacity;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 
-use super::Interest;
 use super::backlog::{Backlog, Item};
+use super::wake::Interest;
 use crate::guest::link::Link;
 use crate::wire::{CHUNK, Decoder, Order, Report, WINDOW, encode};
 

@@ -9,7 +9,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::pty::OpenptFlags;
 use rustix::termios::{InputModes, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios, Winsize};
 
-use crate::guest::wait;
+use crate::guest::poll::wait;
 use crate::wire::{Size, Terminal};
 
 /// Returns the master, the slave and the slave's path.

@@ -8,7 +8,7 @@ use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
 
 use super::tree::Node;
 use super::watches::{self, Watch};
-use crate::guest::fd_path;
+use crate::guest::paths::fd_path;
 use crate::guest::witness::backlog::Backlog;
 use crate::wire::{Observation, Raw};
 

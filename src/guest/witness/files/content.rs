@@ -10,8 +10,8 @@ use ring::digest::{Context, SHA256};
 
 use super::bait::BaitWatch;
 use super::tree::Node;
-use crate::guest::witness::Shared;
 use crate::guest::witness::backlog::{Body, Sha256};
+use crate::guest::witness::shared::Shared;
 use crate::wire::{CHUNK, Content, Gap, Raw, layout};
 
 /// The most hashes remembered. Past it, a content may be sent twice.

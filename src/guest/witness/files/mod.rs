@@ -26,7 +26,7 @@ pub use self::tree::{Stamp, Tree};
 use self::walk::Walk;
 use self::watches::{Watch, Watches};
 use self::writers::{Writer, Writers};
-use super::Shared;
+use super::shared::Shared;
 use crate::Locked;
 use crate::wire::{Gap, Observation, Raw};
 

@@ -8,8 +8,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::Errno;
 
-use crate::guest::fd_path;
 use crate::guest::link::{Handover, Mount};
+use crate::guest::paths::fd_path;
 use crate::wire::{Entry, Raw};
 
 /// The longest path that is looked at.

@@ -10,7 +10,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::process::Uid;
 
 use super::tree::{MAX_PATH, push_name};
-use crate::guest::fd_path;
+use crate::guest::paths::fd_path;
 use crate::wire::Raw;
 
 /// Each costs about a kilobyte of the witness's memory, in the kernel.

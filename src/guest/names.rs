@@ -1,0 +1,5 @@
+//! The names under which this program runs in the box.
+
+/// The names that `ps` shows. The program's name chooses its part in the box, where it takes no arguments.
+pub const INIT_NAME: &str = "/sbin/init";
+pub const SFTP_NAME: &str = "/usr/lib/openssh/sftp-server";

@@ -1,0 +1,23 @@
+//! The state that the witness's server and recorder share.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, OnceLock};
+
+use super::backlog::Backlog;
+use super::disk::Disk;
+use super::probe;
+use super::wake::Bell;
+use crate::wire::{Host, Setup};
+
+/// What the two threads have in common.
+pub struct Shared {
+    pub backlog: Backlog,
+    pub disk: Mutex<Disk>,
+    pub probe_sockets: probe::Sockets,
+    pub setup: OnceLock<Setup>,
+    /// Set once the bait is in the baseline.
+    pub host: OnceLock<Host>,
+    /// The visitor's processes are dead, and the listener wants the comparison.
+    pub collect: AtomicBool,
+    pub wake_recorder: Bell,
+}
