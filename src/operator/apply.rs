@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{
     desired::{Child, MANAGED_BY_LABEL, MANAGER},
-    fingerprint,
+    identity::fingerprint,
     problem::Problem,
 };
 use crate::{Locked, api::names};

@@ -7,7 +7,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{Context, desired::Child, problem::Problem};
+use super::{context::Context, desired::Child, problem::Problem};
 use crate::api::{EvidenceSpec, Size, Warning};
 
 /// Makes the claim if it is missing. What cannot be changed about one that exists comes back as warnings.

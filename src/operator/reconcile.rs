@@ -9,10 +9,11 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Resource, ResourceExt, runtime::controller::Action};
 
 use super::{
-    Context, Identity, Stored,
     apply::RESYNC,
     claim,
+    context::{Context, Stored},
     desired::{self, Listener, Sandboxes},
+    identity::Identity,
     problem::Problem,
     status::Applied,
     teardown,

@@ -12,7 +12,13 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{Context, Identity, Stored, apply::is_ours, desired::SANDBOX_LABEL, problem::Problem};
+use super::{
+    apply::is_ours,
+    context::{Context, Stored},
+    desired::SANDBOX_LABEL,
+    identity::Identity,
+    problem::Problem,
+};
 use crate::api::names;
 
 const FINALIZER: &str = "skep.dev/sandboxes";

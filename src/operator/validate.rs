@@ -1,6 +1,11 @@
 //! Turns a stored Honeypot into one that children can be built from.
 
-use super::{Identity, Settings, Stored, fingerprint, problem::Problem};
+use super::{
+    Settings,
+    context::Stored,
+    identity::{Identity, fingerprint},
+    problem::Problem,
+};
 use crate::api::{Amounts, HoneypotSpec};
 
 /// A Honeypot whose spec was read and checked, with the image and host name filled in.

@@ -20,8 +20,8 @@ use kube::{
 };
 
 use super::{
-    Stored,
     apply::Applier,
+    context::Stored,
     desired::{MANAGED_BY_LABEL, MANAGER},
 };
 use crate::api::names;

@@ -13,7 +13,11 @@ use serde_json::{Value, json};
 use super::{Child, labels, owner, pull_secret, pull_secret_name, sandboxes::POD_OWNER};
 use crate::{
     api::{Honeypot, HoneypotSpec, ListenerConfig, ServiceType, names},
-    operator::{Identity, Settings, fingerprint, validate::Valid},
+    operator::{
+        Settings,
+        identity::{Identity, fingerprint},
+        validate::Valid,
+    },
 };
 
 /// On a listener's pod: the fingerprint of its configuration, so that a change replaces it.

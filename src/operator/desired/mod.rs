@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 pub use listener::{CONFIG_ANNOTATION, Listener, listener};
 pub use sandboxes::{SANDBOX_LABEL, Sandboxes, sandboxes};
 
-use super::Identity;
+use super::identity::Identity;
 use crate::api::{Honeypot, names};
 
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";

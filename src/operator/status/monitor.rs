@@ -20,14 +20,18 @@ use serde_json::json;
 use tokio::{sync::watch, time::timeout};
 
 use super::{
-    Report,
     conditions::{conditions, one_line, one_word},
     diagnose,
     poll::Poller,
+    report::Report,
 };
 use crate::{
     api::{HoneypotStatus, ListenerStatus, Warning, condition, names},
-    operator::{Context, Identity, Stored, teardown},
+    operator::{
+        context::{Context, Stored},
+        identity::Identity,
+        teardown,
+    },
 };
 
 const POLL: Duration = Duration::from_secs(2);
