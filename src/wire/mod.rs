@@ -9,6 +9,7 @@
 mod frame;
 pub mod layout;
 mod observation;
+mod raw;
 
 use std::net::SocketAddr;
 
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use frame::{Decoder, FrameError, encode};
 pub use observation::*;
+pub use raw::Raw;
 
 /// Changes when the two sides can no longer understand each other.
 pub const VERSION: u32 = 1;
@@ -28,8 +30,6 @@ pub const EVIDENCE_CHANNEL: Channel = 0;
 
 /// Names one program's streams. The listener counts from 1, and never reuses a number.
 pub type Channel = u32;
-/// Bytes that a visitor may have chosen: a path, an argument, a command, data.
-pub type Raw = bytes::Bytes;
 
 /// From the listener to the witness.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

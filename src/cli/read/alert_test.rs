@@ -6,8 +6,7 @@ use http_body_util::{BodyExt, Empty, Limited};
 use hyper::Request;
 use hyper_util::rt::TokioIo;
 
-use super::cluster::Cluster;
-use super::source::Access;
+use super::cluster::{Access, Cluster};
 use crate::api::names::ALERT_TEST_PATH;
 use crate::event::for_terminal;
 

@@ -1,26 +1,38 @@
 //! Reaches a Honeypot's evidence by port-forward, with the owner's own rights.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use futures::FutureExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{Api, DeleteParams, ListParams};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use tokio::io::DuplexStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::source::Access;
-use super::{print, reader};
 use crate::Locked;
 use crate::api::names::{REVIEW_PORT, listener_selector};
-use crate::review::client::Client;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
-/// A listener that has just started needs a moment to open its port.
-const LISTENER_DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Evidence")]
+pub struct Access {
+    /// The Honeypot's namespace [default: the context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    /// The kubeconfig's context [default: the current one]
+    #[arg(long)]
+    pub context: Option<String>,
+    /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "PATH")]
+    pub kubeconfig: Option<PathBuf>,
+    /// Skep's image, for the pod that reads the volume when there is no listener [default: the listener's]
+    #[arg(long)]
+    pub image: Option<String>,
+}
 
 pub struct Cluster {
     pub kube: kube::Client,
@@ -44,31 +56,6 @@ impl Cluster {
         Ok(Arc::new(Self { kube, namespace, honeypot, image: access.image, reader: Mutex::default() }))
     }
 
-    /// Through the listener or, if none answers, through a temporary pod.
-    pub async fn client(self: &Arc<Self>) -> anyhow::Result<Client> {
-        let progress = print::Progress::spinner("Connecting");
-        let cluster = self.clone();
-        let client = Client::remote(Box::new(move || {
-            let cluster = cluster.clone();
-            async move { cluster.dial().await.map_err(|error| format!("{error:#}")) }.boxed()
-        }));
-        if let Some(listener) = self.listener().await? {
-            // Where the owner may not forward ports, a temporary pod would not help.
-            self.forward(&listener).await.map(drop).or_else(unless_forbidden)?;
-            let answered = async {
-                while client.ping().await.is_err() {
-                    sleep(Duration::from_millis(300)).await;
-                }
-            };
-            if timeout(LISTENER_DEADLINE, answered).await.is_ok() {
-                return Ok(client);
-            }
-        }
-        progress.0.set_message("No listener answers: starting a pod to read the volume");
-        reader::start(self, &client).await?;
-        Ok(client)
-    }
-
     pub async fn clear_up(&self) {
         let Some(pod) = self.reader.locked().take() else { return };
         if let Err(error) =
@@ -89,7 +76,7 @@ impl Cluster {
     }
 
     /// It need not be ready: one that is not contained still serves its evidence.
-    async fn listener(&self) -> anyhow::Result<Option<String>> {
+    pub async fn listener(&self) -> anyhow::Result<Option<String>> {
         let running = self.pods_labelled(&listener_selector(&self.honeypot)).await?.into_iter().filter(is_running);
         Ok(running.min_by_key(|pod| pod.metadata.deletion_timestamp.is_some()).map(|pod| pod.name_any()))
     }
@@ -104,7 +91,7 @@ impl Cluster {
         self.forward(&pod).await
     }
 
-    async fn forward(&self, pod: &str) -> anyhow::Result<DuplexStream> {
+    pub async fn forward(&self, pod: &str) -> anyhow::Result<DuplexStream> {
         let what = format!("forward a port of pod {}/{pod}, which needs pods/portforward", self.namespace);
         let mut forwarder = call(&what, self.pods().portforward(pod, &[REVIEW_PORT])).await?;
         let stream = forwarder.take_stream(REVIEW_PORT).context("the port-forward has no stream")?;
@@ -154,8 +141,4 @@ struct Refused {
 
 pub fn has_status(error: &anyhow::Error, code: u16) -> bool {
     error.downcast_ref::<Refused>().is_some_and(|refused| refused.code == code)
-}
-
-fn unless_forbidden(error: anyhow::Error) -> anyhow::Result<()> {
-    if has_status(&error, 403) { Err(error) } else { Ok(()) }
 }

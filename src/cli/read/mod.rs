@@ -10,6 +10,7 @@ pub mod tail;
 pub mod ui;
 pub mod verify;
 
+mod client;
 mod cluster;
 mod print;
 pub mod reader;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use tempfile::TempDir;
 
-use super::cluster::Cluster;
+use super::cluster::{Access, Cluster};
 use super::print;
 use crate::review::client::Client;
 use crate::review::store::{Store, unpack};
@@ -24,23 +24,6 @@ pub struct Source {
     dir: Option<PathBuf>,
     #[command(flatten)]
     access: Access,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Evidence")]
-pub struct Access {
-    /// The Honeypot's namespace [default: the context's]
-    #[arg(short, long)]
-    pub namespace: Option<String>,
-    /// The kubeconfig's context [default: the current one]
-    #[arg(long)]
-    pub context: Option<String>,
-    /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, value_name = "PATH")]
-    pub kubeconfig: Option<PathBuf>,
-    /// Skep's image, for the pod that reads the volume when there is no listener [default: the listener's]
-    #[arg(long)]
-    pub image: Option<String>,
 }
 
 /// Ctrl-C, or a request to terminate.

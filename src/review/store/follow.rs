@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::locate;
+use super::locate::locate;
 use crate::event::{Body, Event};
 use crate::evidence::format::EVENTS;
 use crate::evidence::read::{Place, Volume};

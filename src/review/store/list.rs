@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use std::io::Write;
 
 use super::index::{Entry, Index, Key};
+use super::matcher::Matcher;
 use super::summary::summarise;
 use crate::evidence::read::Volume;
-use crate::review::filter::{Filter, Matcher, hex_prefix};
+use crate::review::filter::{Filter, hex_prefix};
 use crate::review::request::{Listed, Order, Page, Total};
 use crate::review::{Result, write_line};
 

@@ -5,6 +5,8 @@ mod events;
 mod follow;
 mod index;
 mod list;
+mod locate;
+mod matcher;
 mod overview;
 mod seals;
 mod summary;
@@ -19,7 +21,7 @@ pub use archive::unpack;
 pub use events::Seen;
 
 use self::index::Index;
-use super::filter::hex_prefix;
+use self::locate::locate;
 use super::request::Request;
 use super::{Error, Result, write_line};
 use crate::evidence::format::{Frame, FrameKind, METADATA, Metadata, RECORDING};
@@ -80,23 +82,6 @@ impl Store {
             Request::Verify { place } => seals::write(volume, place, out),
         }
     }
-}
-
-fn locate(volume: &Volume, prefix: &str) -> Result<Place> {
-    let (prefix, mut found) = (hex_prefix("a session's id", prefix)?, Vec::new());
-    for date in volume.dates()?.iter().rev() {
-        let place = |session| Place { date: date.clone(), session };
-        if prefix.len() == 16 {
-            found.extend(Some(place(prefix.clone())).filter(|place| volume.holds(place)));
-        } else {
-            found.extend(volume.sessions(date)?.into_iter().filter(|id| id.starts_with(&prefix)).take(4).map(place));
-        }
-    }
-    if found.len() > 1 {
-        let ids: Vec<_> = found.iter().take(4).map(|place| place.session.as_str()).collect();
-        return Err(Error::Invalid(format!("more than one session starts with {prefix}: {}", ids.join(", "))));
-    }
-    found.pop().ok_or_else(|| Error::NotFound(format!("no session starts with {prefix}")))
 }
 
 fn excerpts(volume: &Volume, place: &Place, limit: u64, out: &mut dyn Write) -> Result<()> {

@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 use ring::digest::{Context, SHA256};
 
+use super::matcher::Part;
 use crate::event::{Body, Event, Time, Via};
 use crate::evidence::format::{Counts, EVENTS, Frame, FrameKind, METADATA, Metadata, RECORDING};
 use crate::evidence::read::{Place, Volume};
 use crate::review::Result;
-use crate::review::filter::Part;
 use crate::review::request::{NamedFile, Summary};
 
 /// The bytes that a summary keeps of each of: commands, input, files, indicators.

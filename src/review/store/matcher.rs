@@ -1,0 +1,89 @@
+//! Decides whether a session meets a filter.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::review::filter::{Filter, hex_prefix};
+use crate::review::request::Summary;
+use crate::review::{Error, Result};
+
+/// The part of a [`Filter`] that looks into a session, made ready.
+pub(super) struct Matcher<'a> {
+    filter: &'a Filter,
+    source: Option<IpNet>,
+    hash: Option<String>,
+    command: Option<Regex>,
+    search: Option<Regex>,
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(filter: &'a Filter) -> Result<Self> {
+        let source = filter.source.as_deref().map(|text| {
+            (text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)))
+                .map_err(|_| Error::Invalid(format!("the source {text:?} is neither an address nor a CIDR")))
+        });
+        let literal = |text: &String| {
+            let regex = RegexBuilder::new(&regex::escape(text)).case_insensitive(true).size_limit(1 << 20).build();
+            regex.map_err(|_| Error::Invalid("the text to search for is too long".into()))
+        };
+        Ok(Self {
+            filter,
+            source: source.transpose()?,
+            hash: filter.hash.as_deref().map(|hash| hex_prefix("a file's hash", hash)).transpose()?,
+            command: filter.command.as_ref().map(literal).transpose()?,
+            search: filter.search.as_ref().map(literal).transpose()?,
+        })
+    }
+
+    /// Whether a session's id, time and script are not enough to decide.
+    pub fn looks_inside(&self) -> bool {
+        Filter { id: None, script: None, ..self.filter.clone() }.picks_sessions()
+    }
+
+    /// Whether the fields that are never clipped match.
+    pub fn accepts_visitor(&self, summary: &Summary) -> bool {
+        self.source.is_none_or(|source| source.contains(&summary.src_ip))
+            && self.filter.user.as_ref().is_none_or(|user| *user == summary.username)
+            && self.filter.protocol.is_none_or(|protocol| protocol == summary.protocol)
+            && (!self.filter.bait || summary.counts.bait_reads > 0)
+    }
+
+    /// Notes in `found` which of the command, hash and search conditions this part of a session meets.
+    pub fn look(&self, part: Part, found: &mut [bool; 3]) {
+        let has = |regex: &Option<Regex>, text: &str| regex.as_ref().is_some_and(|r| r.is_match(text.as_bytes()));
+        let (Part::Command(text) | Part::Hash(text) | Part::Other(text)) = part;
+        let [command, hash, search] = found;
+        *command = *command || matches!(part, Part::Command(_)) && has(&self.command, text);
+        *hash = *hash || matches!(part, Part::Hash(_)) && self.hash.as_ref().is_some_and(|h| text.starts_with(h));
+        *search = *search || has(&self.search, text);
+    }
+
+    /// The conditions that `summary` meets, or that are not set.
+    pub fn found_in(&self, summary: &Summary) -> [bool; 3] {
+        let mut found = [self.command.is_none(), self.hash.is_none(), self.search.is_none()];
+        for text in summary.commands.iter().chain([&summary.input]) {
+            self.look(Part::Command(text), &mut found);
+        }
+        for file in &summary.files {
+            self.look(Part::Hash(&file.sha256), &mut found);
+            self.look(Part::Other(&file.path), &mut found);
+        }
+        if self.search.is_some() {
+            let source = summary.src_ip.to_string();
+            let fields = [&summary.session, &source, &summary.username].into_iter();
+            for text in fields.chain(&summary.password).chain(&summary.client_version).chain(&summary.indicators) {
+                self.look(Part::Other(text), &mut found);
+            }
+        }
+        found
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Part<'a> {
+    Command(&'a str),
+    Hash(&'a str),
+    Other(&'a str),
+}
