@@ -83,6 +83,7 @@ spec:
                       - connection.opened
                       - connection.closed
                       - client.identified
+                      - login.offered
                       - login.accepted
                       - login.refused
                       - session.opened
@@ -92,6 +93,7 @@ spec:
                       - sandbox.refused
                       - terminal.opened
                       - channel.requested
+                      - command.queued
                       - command.started
                       - command.finished
                       - file.captured

@@ -9,7 +9,16 @@ pub mod wire;
 // The evidence store.
 pub mod evidence;
 
-// Lifecycle, limits and recording, the same for every protocol.
+// What a session is recorded by, runs in, and is announced to.
+mod outputs;
+mod recorder;
+mod sandbox;
+
+// Who gets in.
+mod auth;
+mod ingress;
+
+// The registry, the lifecycle and the pump, the same for every protocol.
 pub mod session;
 
 // Everything that faces a cluster, a visitor or an owner.
@@ -21,18 +30,50 @@ pub mod pods;
 pub mod review;
 pub mod ssh;
 
-// Arguments and wiring.
+// Arguments and wiring, and the public face of `session`.
 pub mod cli;
+mod released;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+/// Work on up to this many bytes takes less time than handing a worker over.
+pub(crate) const INLINE_BYTES: usize = 8 * 1024;
 
 /// Locks a mutex even if a thread panicked under it: one visitor's failure must not stop the record of the others.
 pub(crate) trait Locked<T> {
-    fn locked(&self) -> std::sync::MutexGuard<'_, T>;
+    fn locked(&self) -> MutexGuard<'_, T>;
+    /// For a lock that slow work may hold: no async worker waits for it.
+    fn locked_off_worker(&self) -> MutexGuard<'_, T>;
 }
 
-impl<T> Locked<T> for std::sync::Mutex<T> {
-    fn locked(&self) -> std::sync::MutexGuard<'_, T> {
-        self.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+impl<T> Locked<T> for Mutex<T> {
+    fn locked(&self) -> MutexGuard<'_, T> {
+        self.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    fn locked_off_worker(&self) -> MutexGuard<'_, T> {
+        self.try_lock().unwrap_or_else(|_| off_worker(|| self.locked()))
+    }
+}
+
+/// Does slow work on this thread, which first hands its other tasks to another. Only the calling task waits.
+pub(crate) fn off_worker<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}
+
+/// [`off_worker`], for work whose time grows with `bytes`.
+pub(crate) fn off_worker_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    if bytes > INLINE_BYTES { off_worker(work) } else { work() }
+}
+
+/// `bytes` random bytes, in hexadecimal.
+pub(crate) fn random_id(bytes: usize) -> String {
+    hex::encode((0..bytes).map(|_| rand::random()).collect::<Vec<u8>>())
 }
 
 /// Settings for property tests: the same quick cases on every run.

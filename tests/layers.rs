@@ -7,9 +7,11 @@ use regex::Regex;
 const LAYERS: &[&[&str]] = &[
     &["api", "event", "metrics", "wire"],
     &["evidence"],
+    &["outputs", "recorder", "sandbox"],
+    &["auth", "ingress"],
     &["session"],
     &["guest", "mcp", "operator", "pods", "review", "ssh"],
-    &["cli"],
+    &["cli", "released"],
 ];
 
 fn layer(module: &str) -> Option<usize> {
@@ -24,7 +26,9 @@ fn code(path: &Path) -> io::Result<String> {
     if path.extension().is_none_or(|extension| extension != "rs") {
         return Ok(String::new());
     }
-    Ok(fs::read_to_string(path)?.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect())
+    // `session` keeps the paths that it was released with, and uses nothing that they lead to.
+    let is_code = |line: &&str| !line.trim_start().starts_with("//") && !line.starts_with("pub use crate::released::");
+    Ok(fs::read_to_string(path)?.split_inclusive('\n').filter(is_code).collect())
 }
 
 /// The name and code of each of the library's top-level modules.
@@ -86,6 +90,26 @@ fn only_the_outer_modules_know_kubernetes() {
             "cli" | "operator" | "pods" => {}
             "api" => assert!(!client.is_match(&code), "api holds a client"),
             _ => assert!(!any.is_match(&code), "{module} uses Kubernetes types"),
+        }
+    }
+}
+
+#[test]
+fn only_the_recorder_writes_a_sessions_evidence() {
+    let writes = Regex::new(r"\b(SessionWriter|Draft|Appender)\b|\.journal\(").unwrap();
+    for (module, code) in modules().unwrap() {
+        assert!(["evidence", "recorder"].contains(&module.as_str()) || !writes.is_match(&code), "{module} writes");
+    }
+}
+
+#[test]
+fn only_the_wiring_and_each_protocols_entry_know_the_hub() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let allowed = ["hub.rs", "mod.rs", "tests"];
+    for module in ["session", "ssh", "mcp", "pods"] {
+        for entry in fs::read_dir(source.join(module)).unwrap().map(Result::unwrap) {
+            let is_allowed = allowed.iter().any(|name| entry.file_name() == *name);
+            assert!(is_allowed || !code(&entry.path()).unwrap().contains("Hub"), "{:?} uses the hub", entry.path());
         }
     }
 }

@@ -191,6 +191,7 @@ fn questions_keep_their_bytes() {
         (Question::Foreground { channel: 201 }, "00000003 01c901"),
         (Question::KillForeground { channel: 202 }, "00000003 02ca01"),
         (Question::Home, "00000001 03"),
+        (Question::Interfaces, "00000001 04"),
     ]);
 }
 
@@ -201,6 +202,7 @@ fn answers_keep_their_bytes() {
         (Answer::No, "00000001 01"),
         (Answer::Foreground { is_leader: true, awaits_input: false }, "00000003 020100"),
         (Answer::Path(raw(b"/root")), "00000007 03052f726f6f74"),
+        (Answer::Interfaces(vec![("lo".into(), vec![[127, 0, 0, 1].into()])]), "0000000b 0401026c6f01007f000001"),
     ]);
 }
 
@@ -240,7 +242,12 @@ fn contents_keep_their_bytes() {
 
 #[test]
 fn gaps_keep_their_bytes() {
-    assert_frames(&[(Gap::WatchOverflow, "00000001 00"), (Gap::NoSeccomp, "00000001 01"), (Gap::Limit, "00000001 02")]);
+    assert_frames(&[
+        (Gap::WatchOverflow, "00000001 00"),
+        (Gap::NoSeccomp, "00000001 01"),
+        (Gap::Limit, "00000001 02"),
+        (Gap::Unreadable, "00000001 03"),
+    ]);
 }
 
 #[test]

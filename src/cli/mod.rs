@@ -11,10 +11,17 @@ use std::{
     io::{self, IsTerminal},
     num::NonZero,
     process::ExitCode,
+    time::Duration,
 };
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
+
+use crate::outputs::lines::STDERR;
+
+/// How long a listener that ends waits for its last diagnostics to be read.
+const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// SSH and MCP honeypots for Kubernetes.
 #[derive(Parser)]
@@ -99,16 +106,20 @@ pub fn main() -> ExitCode {
         _ => "skep",
     };
     let Cli { command } = Cli::parse_from([program.into()].into_iter().chain(read::subcommand_first(words.collect())));
+    // A listener's standard error goes the way of its output, and must stall no visit either.
+    let queue = matches!(command, Command::Listener(_)).then(|| STDERR.clone());
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,skep=info")))
         .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-        .with_writer(io::stderr)
+        .with_writer(queue.clone().map_or_else(|| BoxMakeWriter::new(io::stderr), BoxMakeWriter::new))
         .init();
     // This fails only if a provider is installed already.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the SSH server needs it anyway")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 
-    match block_on(command) {
+    let outcome = block_on(command);
+    queue.map(|queue| queue.drain(STDERR_TIMEOUT));
+    match outcome {
         Err(error) if !is_closed_pipe(&error) => {
             eprintln!("skep: {error:#}");
             ExitCode::FAILURE

@@ -51,6 +51,8 @@ event_types! {
     },
     /// The client said what it is.
     "client.identified" => ClientIdentified(Box<Client>),
+    /// A key that would be accepted was offered. The client may go on to sign with it, or not.
+    "login.offered" => LoginOffered(Login),
     /// Credentials were accepted.
     "login.accepted" => LoginAccepted(Login),
     /// Credentials were refused.
@@ -72,7 +74,7 @@ event_types! {
     },
     /// The session got its pod, after `duration_ms`.
     "sandbox.claimed" => SandboxClaimed { pod: String, duration_ms: u64 },
-    /// The session needed a pod and got none.
+    /// The session needed a pod and got none, or a command was not run for another reason.
     "sandbox.refused" => SandboxRefused {
         reason: Reason,
         /// What would have run.
@@ -83,6 +85,8 @@ event_types! {
     "terminal.opened" => TerminalOpened { channel: u32, term: String, columns: u16, rows: u16 },
     /// An SSH request that is no command: `env`, `subsystem` or `signal`.
     "channel.requested" => ChannelRequested { kind: String, name: String, value: String },
+    /// A command has to wait for a pod or for its turn. `command.started` or `sandbox.refused` follows.
+    "command.queued" => CommandQueued { command_id: u64, command: Text },
     /// Written before the command runs; in a terminal, the keystrokes are.
     "command.started" => CommandStarted {
         /// Counts from 1 within the session.

@@ -50,6 +50,7 @@ fn own_lines(event: &Event) -> Vec<Line> {
             json!({"duration_ms": duration_ms, "duration": *duration_ms as f64 / 1000.0}),
         )],
         Body::ClientIdentified(identity) => client(identity, &event.exact.version_base64),
+        Body::LoginOffered(attempt) => login(event, attempt, "", "").into_iter().take(1).collect(),
         Body::LoginAccepted(attempt) => login(event, attempt, "login.success", "succeeded"),
         Body::LoginRefused(attempt) => login(event, attempt, "login.failed", "failed"),
         Body::TerminalOpened { columns, rows, .. } => {

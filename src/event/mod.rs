@@ -127,7 +127,7 @@ impl Exact {
         let mut exact = Self::default();
         match body {
             Body::ClientIdentified(client) => exact.version_base64 = client.version.exact(),
-            Body::LoginAccepted(login) | Body::LoginRefused(login) => {
+            Body::LoginOffered(login) | Body::LoginAccepted(login) | Body::LoginRefused(login) => {
                 exact.username_base64 = login.username.exact();
                 exact.password_base64 = login.password.as_ref().and_then(Text::exact);
             }
@@ -135,6 +135,7 @@ impl Exact {
                 exact.command_base64 = command.exact();
                 exact.cwd_base64 = cwd.exact();
             }
+            Body::CommandQueued { command, .. } => exact.command_base64 = command.exact(),
             Body::CommandFinished(finished) => exact.command_base64 = finished.command.exact(),
             Body::FileCaptured(Capture { path, .. })
             | Body::FileOriginal { path, .. }

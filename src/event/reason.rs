@@ -60,6 +60,9 @@ reasons! {
     NotCollected "not_collected" "The final comparison could not be finished.",
     Expired "expired" "Older than `retention`.",
     Space "space" "Removed, or ended, to keep the volume from filling.",
+    Displaced "displaced" "The pool was full, and its source, which had the most pods, gave this one up for another's visitor.",
+    Unreadable "unreadable" "A process that init may not read tried to connect or send, and was refused.",
+    Damaged "damaged" "Neither the session's metadata nor any of its events can be read.",
 }
 
 impl std::fmt::Display for Reason {

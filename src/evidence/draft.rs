@@ -46,7 +46,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Stores the content under its hash, which it returns.
+    /// Stores the content under its hash, which it returns. It takes the place of a copy that is damaged.
     pub fn commit(mut self, store: &Store) -> io::Result<String> {
         let sha256 = match self.hash.take() {
             Some(hash) => hex::encode(hash.finish()),
@@ -54,9 +54,10 @@ impl Draft {
         };
         let target = store.capture_path(&sha256);
         store.hold_capture(&target, self.path.parent().unwrap_or(&self.path));
-        if !target.exists() {
+        let stored = fs::metadata(&target).ok().map(|stored| stored.len());
+        if stored != Some(self.length) || sha256_of_file(&target).ok().as_ref() != Some(&sha256) {
             fs::rename(&self.path, target)?;
-            store.add_used(self.length.next_multiple_of(BLOCK));
+            store.correct_used(stored.unwrap_or(0).next_multiple_of(BLOCK), self.length.next_multiple_of(BLOCK));
         }
         Ok(sha256)
     }
@@ -82,6 +83,18 @@ mod tests {
 
     use super::*;
     use crate::evidence::hash::sha256;
+
+    #[test]
+    fn a_good_copy_mends_a_capture_that_was_cut_short_or_zeroed() {
+        let root = tempfile::tempdir().unwrap();
+        let store = Store::open(root.path(), "a").unwrap();
+        for damaged in [&b"who"[..], b"", b"\0\0\0\0\0"] {
+            fs::write(store.capture_path(&sha256(b"whole")), damaged).unwrap();
+            let mut draft = Draft::create(root.path().join("d")).unwrap();
+            draft.write_at(0, b"whole").unwrap();
+            assert_eq!(fs::read(store.capture_path(&draft.commit(&store).unwrap())).unwrap(), b"whole");
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]

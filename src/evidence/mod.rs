@@ -6,6 +6,7 @@ pub mod format;
 pub mod hash;
 mod journal;
 pub mod read;
+pub(crate) mod rebuild;
 pub mod retention;
 pub mod store;
 pub mod writer;

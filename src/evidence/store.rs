@@ -38,7 +38,12 @@ pub struct Store {
     /// The captures that each session has stored, by its directory.
     held: Mutex<HashMap<PathBuf, HashSet<u64>>>,
     used: AtomicU64,
+    /// The bytes of spools. They have no names, so no survey finds them.
+    spooled: AtomicU64,
     failure: Mutex<Option<String>>,
+    /// How many more writes work, where a test has set that.
+    #[cfg(test)]
+    pub(crate) writes_left: Mutex<Option<usize>>,
     _lock: File,
 }
 
@@ -69,7 +74,10 @@ impl Store {
             journal: Mutex::new(Journal::new(root.join(JOURNAL), listener)),
             held: Mutex::default(),
             used: AtomicU64::default(),
+            spooled: AtomicU64::default(),
             failure: Mutex::default(),
+            #[cfg(test)]
+            writes_left: Mutex::default(),
             _lock: lock,
         })
     }
@@ -90,7 +98,7 @@ impl Store {
     /// Returns the length of the line.
     pub fn journal(&self, event: &Event) -> io::Result<u64> {
         let line = json_line(event)?;
-        self.watch(self.journal.locked().append(event.time, &line))?;
+        self.write(|| self.journal.locked().append(event.time, &line))?;
         self.add_used(line.len() as u64);
         Ok(line.len() as u64)
     }
@@ -110,7 +118,10 @@ impl Store {
 
     /// Lets go of what sealed sessions held. It must not be called between a survey and its removals.
     pub(super) fn release_captures(&self) {
-        self.held.locked().retain(|session, _| !session.join(SEAL).exists());
+        let holders: Vec<_> = self.held.locked().keys().cloned().collect();
+        for sealed in holders.iter().filter(|session| session.join(SEAL).exists()) {
+            self.held.locked().remove(sealed);
+        }
     }
 
     pub(super) fn remove_session(&self, session: &Path) -> io::Result<()> {
@@ -123,6 +134,15 @@ impl Store {
     pub(super) fn remove_capture(&self, capture: &Path) -> io::Result<bool> {
         let (held, key) = (self.held.locked(), held_key(capture));
         if held.values().any(|keys| keys.contains(&key)) { Ok(false) } else { fs::remove_file(capture).map(|()| true) }
+    }
+
+    /// Makes a write, and notes its failure.
+    pub(crate) fn write<T>(&self, write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        #[cfg(test)]
+        if self.writes_left.locked().as_mut().is_some_and(|left| std::mem::replace(left, left.saturating_sub(1)) == 0) {
+            return self.watch(Err(io::ErrorKind::StorageFull.into()));
+        }
+        self.watch(write())
     }
 
     /// Notes a failed write, so that nothing more is run until [`Store::check`] finds the volume working.
@@ -142,8 +162,8 @@ impl Store {
     /// Tries a write, so that a full or read-only volume shows before a visitor comes, and so that its recovery does.
     pub fn check(&self) {
         let size = if self.failure().is_some() { HEADROOM } else { 1 };
-        let trial = tempfile::tempfile_in(self.private()).and_then(|mut file| file.write_all(&vec![1; size]));
-        if self.watch(trial).is_ok() && size == HEADROOM {
+        let trial = || tempfile::tempfile_in(self.private()).and_then(|mut file| file.write_all(&vec![1; size]));
+        if self.write(trial).is_ok() && size == HEADROOM {
             tracing::info!("evidence can be written again");
             *self.failure.locked() = None;
         }
@@ -158,8 +178,16 @@ impl Store {
     }
 
     /// What was counted as `counted` bytes has turned out to be `found`.
-    pub(super) fn correct_used(&self, counted: u64, found: u64) {
+    pub(crate) fn correct_used(&self, counted: u64, found: u64) {
         self.used.update(Ordering::Relaxed, Ordering::Relaxed, |used| (used + found).saturating_sub(counted));
+    }
+
+    pub(crate) fn spooled(&self) -> u64 {
+        self.spooled.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_spooled(&self, bytes: u64) {
+        self.spooled.store(bytes, Ordering::Relaxed);
     }
 }
 

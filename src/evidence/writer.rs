@@ -10,6 +10,7 @@ use super::appender::Appender;
 use super::draft::Draft;
 use super::format::*;
 use super::hash::{sha256, sha256_of_file};
+use super::rebuild;
 use super::store::{BLOCK, OPEN, Store, replace};
 use crate::event::{Event, Via};
 
@@ -37,8 +38,10 @@ pub struct SessionWriter {
 }
 
 /// A session that a listener began and did not see through.
+#[derive(Clone)]
 pub struct Unfinished {
     pub id: String,
+    date: String,
     directory: PathBuf,
     marker: PathBuf,
 }
@@ -46,8 +49,11 @@ pub struct Unfinished {
 impl SessionWriter {
     pub fn create(store: Arc<Store>, metadata: &Metadata) -> io::Result<Self> {
         let directory = session_dir(store.root(), metadata);
-        let created = File::create(marker(&store, metadata)).and_then(|_| fs::create_dir_all(&directory));
-        let writer = store.watch(created.and_then(|()| Self::open(store.clone(), directory)))?;
+        let writer = store.write(|| {
+            File::create(marker(&store, metadata))?;
+            fs::create_dir_all(&directory)?;
+            Self::open(store.clone(), directory)
+        })?;
         writer.write_metadata(metadata)?;
         // The directory, and the last block of each file.
         store.add_used((SEALED.len() as u64 + 2) * BLOCK);
@@ -72,34 +78,43 @@ impl SessionWriter {
             (Log::Transcript, _) => &mut self.transcript,
             (Log::Recording, _) => &mut self.recording,
             (Log::Changes, Some(changes)) => changes,
-            (Log::Changes, none) => none.insert(self.store.watch(Appender::open(&self.directory.join(CHANGES_DRAFT)))?),
+            (Log::Changes, none) => {
+                none.insert(self.store.write(|| Appender::open(&self.directory.join(CHANGES_DRAFT)))?)
+            }
         };
-        self.store.watch(appender.append(lines))?;
+        self.store.write(|| appender.append(lines))?;
         self.store.add_used(lines.len() as u64);
         Ok(())
     }
 
     pub fn write_metadata(&self, metadata: &Metadata) -> io::Result<()> {
-        self.store.watch(replace(&self.directory.join(METADATA), &pretty(metadata)?))
+        self.store.write(|| replace(&self.directory.join(METADATA), &pretty(metadata)?))
     }
 
     pub fn draft(&mut self, via: Via) -> io::Result<Draft> {
         self.drafts += 1;
-        self.store.watch(Draft::create(self.directory.join(format!("{}.{}", self.drafts, via.as_str()))))
+        self.store.write(|| Draft::create(self.directory.join(format!("{}.{}", self.drafts, via.as_str()))))
     }
 
     /// Clears out what a crash left half written, and hands back piped input, of which there is no other copy.
     pub fn take_abandoned_input(&self) -> io::Result<Vec<Draft>> {
-        let mut input = Vec::new();
+        let uploads = self.take_abandoned_uploads()?.into_iter();
+        Ok(uploads.filter_map(|(via, draft)| (via == Via::Stdin).then_some(draft)).collect())
+    }
+
+    /// The same, for all that a visitor sent: it may never have reached a box.
+    pub(crate) fn take_abandoned_uploads(&self) -> io::Result<Vec<(Via, Draft)>> {
+        let mut uploads = Vec::new();
         for entry in fs::read_dir(&self.directory)? {
             let path = entry?.path();
-            if path.extension().is_some_and(|via| via == Via::Stdin.as_str()) {
-                input.push(Draft::adopt(path)?);
+            let is_by = |via: &Via| path.extension().is_some_and(|extension| extension == via.as_str());
+            if let Some(via) = [Via::Stdin, Via::Scp, Via::Sftp].into_iter().find(is_by) {
+                uploads.push((via, Draft::adopt(path)?));
             } else if !SEALED.iter().chain([&CHANGES_DRAFT]).any(|name| path.ends_with(name)) {
                 fs::remove_file(path)?;
             }
         }
-        Ok(input)
+        Ok(uploads)
     }
 
     /// What has been written so far. A line that is not understood is passed over, and stays.
@@ -116,8 +131,8 @@ impl SessionWriter {
     /// Writes the last documents, and returns the seal's own hash.
     pub fn seal(self, metadata: &Metadata, captures: BTreeSet<String>, incomplete: bool) -> io::Result<String> {
         self.write_metadata(metadata)?;
-        let sealed = self.write_changes(incomplete).and_then(|()| self.write_seal(metadata, captures));
-        self.store.watch(sealed)
+        self.store.write(|| self.write_changes(incomplete))?;
+        self.store.write(|| self.write_seal(metadata, captures))
     }
 
     fn write_changes(&self, mut incomplete: bool) -> io::Result<()> {
@@ -165,7 +180,7 @@ impl SessionWriter {
 impl Store {
     /// Marks a session as seen through: sealed, and its seal in the journal.
     pub fn finish(&self, metadata: &Metadata) -> io::Result<()> {
-        self.watch(fs::remove_file(marker(self, metadata)))
+        self.write(|| fs::remove_file(marker(self, metadata)))
     }
 
     pub(super) fn is_open(&self, date: &str, id: &str) -> io::Result<bool> {
@@ -179,7 +194,7 @@ impl Store {
             let entry = entry?;
             if let Some((date, id)) = entry.file_name().to_string_lossy().split_once('_') {
                 let directory = self.root().join(SESSIONS).join(date).join(id);
-                found.push(Unfinished { id: id.into(), directory, marker: entry.path() });
+                found.push(Unfinished { id: id.into(), date: date.into(), directory, marker: entry.path() });
             }
         }
         Ok(found)
@@ -203,15 +218,34 @@ pub enum Resumed {
 }
 
 impl Unfinished {
-    pub fn resume(self, store: &Arc<Store>) -> io::Result<Resumed> {
-        let metadata: Box<Metadata> = match fs::read(self.directory.join(METADATA)) {
-            Ok(json) => serde_json::from_slice(&json)?,
-            // Metadata comes before the first event, so the directory holds nothing.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let _ = fs::remove_dir_all(&self.directory);
-                return fs::remove_file(self.marker).map(|()| Resumed::Done);
-            }
+    pub(crate) fn of(store: &Store, metadata: &Metadata) -> Self {
+        let (id, date) = (metadata.session.clone(), metadata.started.date());
+        Self { id, date, directory: session_dir(store.root(), metadata), marker: marker(store, metadata) }
+    }
+
+    /// Whether it has still not been seen through.
+    pub(crate) fn remains(&self) -> bool {
+        self.marker.exists()
+    }
+
+    /// Rebuilt from the events if it is damaged. `None` where the session never began.
+    pub(crate) fn metadata(&self) -> io::Result<Option<Metadata>> {
+        let mut events =
+            lines(&self.directory.join(EVENTS)).filter_map(|line| serde_json::from_slice(&line).ok()).peekable();
+        let stored = match fs::read(self.directory.join(METADATA)) {
+            Ok(json) => serde_json::from_slice(&json).ok(),
+            // Metadata comes before the first event.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && events.peek().is_none() => return Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(error),
+        };
+        Ok(Some(stored.unwrap_or_else(|| rebuild::metadata(&self.date, &self.id, events))))
+    }
+
+    pub fn resume(self, store: &Arc<Store>) -> io::Result<Resumed> {
+        let Some(metadata) = self.metadata()?.map(Box::new) else {
+            let _ = fs::remove_dir_all(&self.directory);
+            return fs::remove_file(self.marker).map(|()| Resumed::Done);
         };
         if !self.directory.join(SEAL).exists() {
             let writer = Box::new(SessionWriter::open(store.clone(), self.directory)?);
@@ -220,7 +254,8 @@ impl Unfinished {
         let _ = fs::remove_file(self.directory.join(CHANGES_DRAFT));
         let seal = sha256_of_file(&self.directory.join(SEAL))?;
         let closed: Box<Event> =
-            serde_json::from_slice(&lines(&self.directory.join(EVENTS)).last().unwrap_or_default())?;
+            serde_json::from_slice(&lines(&self.directory.join(EVENTS)).last().unwrap_or_default())
+                .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
         if journal_holds(store, &closed.time.date(), &seal)? {
             return fs::remove_file(self.marker).map(|()| Resumed::Done);
         }

@@ -120,6 +120,8 @@ pub enum Call {
         kind: Attempt,
         target: String,
     },
+    /// A connect or send that was refused since init could not read it.
+    Unreadable,
     /// A TCP connection that was found among the pod's sockets, where the witness's probes are too.
     Unanswered {
         inode: u64,

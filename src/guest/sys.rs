@@ -35,15 +35,21 @@ pub fn set_file_identity(uid: u32, gid: u32) {
     }
 }
 
-/// Puts this thread and its future children under a filter, and returns the descriptor for its notifications.
-pub fn install_filter(program: &mut [libc::sock_filter]) -> io::Result<OwnedFd> {
-    const SYNC_WAKE_UP: u64 = 1;
+fn seccomp(program: &mut [libc::sock_filter], flags: libc::c_ulong) -> io::Result<c_int> {
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
-    let install = |flags: libc::c_ulong| {
-        let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-        // SAFETY: `program` points at a live slice of the length that it gives.
-        check(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
-    };
+    // SAFETY: `program` points at a live slice of the length that it gives.
+    check(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
+}
+
+/// Puts this thread, and all that it starts from now on, under a filter.
+pub fn install_filter(program: &mut [libc::sock_filter]) -> io::Result<()> {
+    seccomp(program, 0).map(drop)
+}
+
+/// The same for a filter that holds calls. Returns the descriptor for its notifications.
+pub fn install_holding_filter(program: &mut [libc::sock_filter]) -> io::Result<OwnedFd> {
+    const SYNC_WAKE_UP: u64 = 1;
+    let mut install = |flags| seccomp(program, flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
     // From Linux 5.19, a signal no longer interrupts a call that init has picked up.
     let fd = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
     // SAFETY: the ioctl, a speed-up from Linux 6.6, takes a plain number; the new descriptor has no other owner.
@@ -62,10 +68,23 @@ pub fn receive_notification(listener: BorrowedFd) -> io::Result<libc::seccomp_no
     }
 }
 
-/// Lets a held call go on, or fails it with `refusal`. A caller that has died meanwhile needs no answer.
-pub fn answer_notification(listener: BorrowedFd, id: u64, refusal: Option<c_int>) {
-    let flags = if refusal.is_none() { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
-    let mut response = libc::seccomp_notif_resp { id, val: 0, error: -refusal.unwrap_or(0), flags };
+/// Gives a held call's process a copy of `fd`, and returns its number there. This needs Linux 5.9.
+pub fn add_descriptor(listener: BorrowedFd, id: u64, fd: BorrowedFd, close_on_exec: bool) -> io::Result<c_int> {
+    let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
+    let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd: fd.as_raw_fd() as u32, newfd: 0, newfd_flags };
+    // SAFETY: this ioctl reads one such struct.
+    check(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const request) })
+}
+
+/// Lets a held call go on, or ends it with `result`: a value or an error number. A caller that has died meanwhile
+/// needs no answer.
+pub fn answer_notification(listener: BorrowedFd, id: u64, result: Option<Result<c_int, c_int>>) {
+    let (val, error, flags) = match result {
+        None => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+        Some(Ok(value)) => (value.into(), 0, 0),
+        Some(Err(error)) => (0, -error, 0),
+    };
+    let mut response = libc::seccomp_notif_resp { id, val, error, flags };
     // SAFETY: this ioctl reads one such struct.
     while check(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut response) })
         .is_err_and(|error| error.kind() == io::ErrorKind::Interrupted)

@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
+use super::shell::queue::CallQueue;
 use crate::Locked;
 use crate::event::{Reason, source_of};
-use crate::session::channel::lasting::LastingShell;
-use crate::session::{Backlog, Connection, Keep, Session};
+use crate::ingress::connection::{Backlog, Connection};
+use crate::session::lifecycle::{Keep, Session};
+use crate::session::registry::Registry;
 
 const TABLE_LIMIT: usize = 2048;
 const USER: &str = "root";
@@ -27,7 +29,9 @@ pub(super) struct Client {
     source: IpAddr,
     came: Instant,
     backlog: Backlog,
-    visit: Mutex<Option<(Weak<Session>, LastingShell)>>,
+    visit: OnceLock<(Weak<Session>, CallQueue)>,
+    /// Held while a connection turns to this client, so that none misses the session that another opens.
+    turning: Mutex<()>,
     /// The tool calls under way, by request id.
     pub calls: Mutex<HashMap<String, CancellationToken>>,
 }
@@ -35,28 +39,28 @@ pub(super) struct Client {
 pub(super) struct Clients {
     table: Mutex<HashMap<Key, Arc<Client>>>,
     /// How long a client is remembered that calls no tool.
-    patience: Duration,
+    lifetime: Duration,
 }
 
 impl Clients {
-    pub fn new(patience: Duration) -> Self {
-        Self { table: Mutex::default(), patience }
+    pub fn new(lifetime: Duration) -> Self {
+        Self { table: Mutex::default(), lifetime }
     }
 
     pub fn find(&self, key: &Key) -> Option<Arc<Client>> {
-        self.table.locked().get(key).filter(|client| !client.is_gone(self.patience)).cloned()
+        self.table.locked().get(key).filter(|client| !client.is_gone(self.lifetime)).cloned()
     }
 
     /// Also says whether the client is new. In a full table, the source with the most clients that have no session
     /// loses its oldest; `None` means that all have one.
     pub fn find_or_add(&self, key: Key, source: IpAddr) -> Option<(Arc<Client>, bool)> {
         let mut table = self.table.locked();
-        if let Some(client) = table.get(&key).filter(|client| !client.is_gone(self.patience)) {
+        if let Some(client) = table.get(&key).filter(|client| !client.is_gone(self.lifetime)) {
             return Some((client.clone(), false));
         }
-        table.retain(|_, client| !client.is_gone(self.patience));
+        table.retain(|_, client| !client.is_gone(self.lifetime));
         if table.len() >= TABLE_LIMIT {
-            let idle: Vec<_> = table.iter().filter(|(_, client)| client.visit.locked().is_none()).collect();
+            let idle: Vec<_> = table.iter().filter(|(_, client)| client.visit.get().is_none()).collect();
             let mut held = HashMap::<_, usize>::new();
             idle.iter().for_each(|(_, client)| *held.entry(client.source).or_default() += 1);
             let weakest =
@@ -64,8 +68,14 @@ impl Clients {
             let key = weakest?.0.clone();
             table.remove(&key);
         }
-        let (backlog, visit, calls) = Default::default();
-        let client = Arc::new(Client { source: source_of(source), came: Instant::now(), backlog, visit, calls });
+        let client = Arc::new(Client {
+            source: source_of(source),
+            came: Instant::now(),
+            backlog: Backlog::default(),
+            visit: OnceLock::new(),
+            turning: Mutex::default(),
+            calls: Mutex::default(),
+        });
         table.insert(key, client.clone());
         Some((client, true))
     }
@@ -73,45 +83,52 @@ impl Clients {
     /// Ends its session too.
     pub fn remove(&self, key: &Key) {
         let client = self.table.locked().remove(key);
-        if let Some(session) = client.and_then(|client| client.visit.locked().as_ref()?.0.upgrade()) {
+        if let Some(session) = client.and_then(|client| client.session()) {
             session.end(Reason::ClientClosed);
         }
     }
 }
 
 impl Client {
-    fn is_gone(&self, patience: Duration) -> bool {
-        match &*self.visit.locked() {
+    fn is_gone(&self, lifetime: Duration) -> bool {
+        match self.visit.get() {
             Some((session, _)) => session.upgrade().is_none_or(|session| session.is_ending()),
-            None => self.came.elapsed() > patience,
+            None => self.came.elapsed() > lifetime,
         }
+    }
+
+    fn session(&self) -> Option<Arc<Session>> {
+        self.visit.get()?.0.upgrade()
     }
 
     /// Makes the connection's events this client's, from here on.
     pub fn attend(&self, connection: &Connection) {
-        let visit = self.visit.locked();
-        let session = visit.as_ref().and_then(|(session, _)| session.upgrade());
-        if !session.as_ref().is_some_and(|session| connection.is_in(session)) {
+        let _turning = self.turning.locked_off_worker();
+        self.turn(connection);
+    }
+
+    fn turn(&self, connection: &Connection) {
+        let session = self.session();
+        if !session.as_ref().is_some_and(|session| connection.is_recorded_by(&session.recorder)) {
             connection.turn_to(Some(&self.backlog));
-            if let Some(session) = session.filter(|session| session.enter(connection)) {
-                session.begin(connection);
-            }
+            session.and_then(|session| session.enter()).map(|membership| membership.begin(connection));
         }
     }
 
-    /// Opens the client's session, unless it has one. Follows [`Client::attend`].
-    pub fn shell(&self, connection: &Connection) -> Result<LastingShell, Reason> {
-        let mut visit = self.visit.locked();
-        if let Some((_, shell)) = &*visit {
-            let shell = shell.clone();
-            drop(visit);
-            // A call on another connection may have opened it meanwhile.
-            self.attend(connection);
-            return Ok(shell);
+    /// Opens the client's session, unless it has one.
+    pub fn shell(
+        &self,
+        registry: &Arc<Registry>,
+        connection: &Connection,
+    ) -> Result<(Arc<Session>, &CallQueue), Reason> {
+        let _turning = self.turning.locked_off_worker();
+        self.turn(connection);
+        if let Some((session, queue)) = self.visit.get() {
+            return Ok((session.upgrade().ok_or(Reason::ClientClosed)?, queue));
         }
-        let session = connection.hub().reserve(connection, USER, Keep::UntilIdle)?;
-        session.begin(connection);
-        Ok(visit.insert((Arc::downgrade(&session), LastingShell::new(&session))).1.clone())
+        let session = registry.open(connection, USER, Keep::UntilIdle)?.begin(connection);
+        let (_, queue) = self.visit.get_or_init(|| (Arc::downgrade(&session), CallQueue::new(&session)));
+        Ok((session, queue))
     }
 }
 

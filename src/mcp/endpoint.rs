@@ -9,10 +9,13 @@ use hyper::{Method, StatusCode};
 use serde_json::Value;
 
 use super::clients::{Client, Key};
-use super::exchange::{Exchange, Response, json, name, plain, respond};
+use super::exchange::{Exchange, Fate, Response, json, name, plain, respond};
+use super::methods;
 use super::rpc::{self, Failure, Message};
-use super::{Server, methods};
+use super::server::Server;
+use super::tool::Plan;
 use crate::event::{self, Body};
+use crate::off_worker_if_large;
 
 const SESSION_ID: &str = "mcp-session-id";
 const JSON: &str = "application/json";
@@ -20,7 +23,7 @@ const JSON: &str = "application/json";
 pub(super) async fn answer(server: &Server, mut exchange: Exchange, body: Incoming) -> Response {
     let issued = exchange.header(SESSION_ID).map(|id| Key::Issued(id.into()));
     let client = issued.as_ref().and_then(|key| server.clients.find(key));
-    let read = exchange.read(body, &server.request_memory).await;
+    let read = exchange.read(body, &server.request_memory, *server.limits.login_timeout).await;
     let is_here = exchange.head.uri.path().trim_end_matches('/') == server.spec.path.trim_end_matches('/');
     let failed = |failure: Failure| json(failure.status, &failure.answer(None), Vec::new());
     let invalid = |status, message| failed(Failure::invalid(status, message));
@@ -34,7 +37,7 @@ pub(super) async fn answer(server: &Server, mut exchange: Exchange, body: Incomi
         (_, &Method::POST) if !exchange.header("content-type").is_some_and(|given| is_type(given, JSON)) => {
             invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Unsupported Media Type: Content-Type must be application/json")
         }
-        (_, &Method::POST) => match rpc::parse(&exchange.body) {
+        (_, &Method::POST) => match off_worker_if_large(exchange.body.len(), || rpc::parse(&exchange.body)) {
             Ok((messages, is_batch)) => return post(server, exchange, messages, is_batch).await,
             Err(failure) => failed(failure),
         },
@@ -61,13 +64,14 @@ pub(super) async fn answer(server: &Server, mut exchange: Exchange, body: Incomi
 }
 
 async fn post(server: &Server, mut exchange: Exchange, messages: Vec<Message>, is_batch: bool) -> Response {
-    exchange.body = Vec::new();
     let Some(first) = messages.first() else { return plain(StatusCode::BAD_REQUEST) };
     let (client, new_id) = match client_of(server, &exchange, first) {
         Ok(found) => found,
         Err(failure) => {
             exchange.connection.turn_to(None);
-            messages.iter().for_each(|message| exchange.record(&message.method, &message.params, failure.status));
+            messages
+                .iter()
+                .for_each(|message| exchange.record(&message.method, &message.params, failure.status, Fate::NotRun));
             return json(failure.status, &failure.answer(first.id.as_ref()), Vec::new());
         }
     };
@@ -80,9 +84,11 @@ async fn post(server: &Server, mut exchange: Exchange, messages: Vec<Message>, i
             _ if is_answered => StatusCode::OK,
             _ => StatusCode::ACCEPTED,
         };
-        exchange.record(&message.method, &message.params, status);
+        let is_run = matches!(plan, Ok(Plan::Call(_))) && message.id.is_some();
+        exchange.record(&message.method, &message.params, status, if is_run { Fate::Run } else { Fate::NotRun });
         pending.extend(methods::carry_out(server, &client, &exchange, message, plan));
     }
+    exchange.body = Vec::new();
     let (mut answers, held): (Vec<Value>, Vec<_>) = join_all(pending).await.into_iter().unzip();
     let held = held.into_iter().flatten().collect();
     let mut response = match answers.pop_if(|_| !is_batch) {

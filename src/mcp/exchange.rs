@@ -13,10 +13,11 @@ use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::event::{Body, McpRequest, Text};
-use crate::session::Connection;
+use crate::ingress::connection::Connection;
+use crate::off_worker_if_large;
 
 const BODY_LIMIT: usize = 1024 * 1024;
-const BODY_PATIENCE: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// A request or an answer up to this size needs no share of the memory for large ones.
 pub(super) const SMALL: usize = 16 * 1024;
 /// The most of a request's parameters that its event holds. A command is whole in its own event.
@@ -25,6 +26,13 @@ const RECORDED: usize = 8 * 1024;
 const NAME_LIMIT: usize = 256;
 
 pub(super) type Response = hyper::Response<Full<Bytes>>;
+
+/// Whether a message leads to a command, which has events of its own.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fate {
+    Run,
+    NotRun,
+}
 
 /// One that is dropped unrecorded, as when its client leaves half way, is recorded with status 0.
 pub(super) struct Exchange {
@@ -45,8 +53,12 @@ impl Exchange {
         self.head.headers.get(name).map(|value| std::str::from_utf8(value.as_bytes()).unwrap_or_default())
     }
 
-    pub async fn read(&mut self, mut body: Incoming, memory: &Arc<Semaphore>) -> Result<(), StatusCode> {
-        let patience = BODY_PATIENCE.min(*self.connection.hub().config.spec.limits.login_timeout);
+    pub async fn read(
+        &mut self,
+        mut body: Incoming,
+        memory: &Arc<Semaphore>,
+        timeout: Duration,
+    ) -> Result<(), StatusCode> {
         let announced = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         let is_too_large = announced.is_some_and(|length| length > BODY_LIMIT);
         let reading = async {
@@ -67,35 +79,39 @@ impl Exchange {
             }
             if length > BODY_LIMIT { Err(StatusCode::PAYLOAD_TOO_LARGE) } else { Ok(()) }
         };
-        let read = tokio::time::timeout(patience, reading).await.unwrap_or(Err(StatusCode::REQUEST_TIMEOUT));
+        let read =
+            tokio::time::timeout(timeout.min(BODY_TIMEOUT), reading).await.unwrap_or(Err(StatusCode::REQUEST_TIMEOUT));
         if is_too_large { Err(StatusCode::PAYLOAD_TOO_LARGE) } else { read }
     }
 
-    /// Records one JSON-RPC message of the request.
-    pub fn record(&mut self, method: &str, params: &Value, status: StatusCode) {
-        let params = if params.is_null() { String::new() } else { params.to_string() };
-        self.emit(method, params.as_bytes(), status.as_u16());
+    /// Records one JSON-RPC message of the request. A tool call that is not run has no other event, and so stays whole.
+    pub fn record(&mut self, method: &str, params: &Value, status: StatusCode, fate: Fate) {
+        let limit = if method == "tools/call" && fate == Fate::NotRun { usize::MAX } else { RECORDED };
+        off_worker_if_large(self.body.len(), || {
+            let params = if params.is_null() { String::new() } else { params.to_string() };
+            self.emit(method, params.as_bytes(), limit, status.as_u16());
+        });
     }
 
     /// Records the request with its body as it came.
     pub fn record_raw(&mut self, status: u16) {
         let body = std::mem::take(&mut self.body);
-        let method = serde_json::from_slice(&body).map(|Named { method }| method).unwrap_or_default();
-        self.emit(&method, &body, status);
+        let named = off_worker_if_large(body.len(), || serde_json::from_slice(&body));
+        self.emit(&named.map(|Named { method }| method).unwrap_or_default(), &body, RECORDED, status);
     }
 
-    fn emit(&mut self, method: &str, params: &[u8], http_status: u16) {
+    fn emit(&mut self, method: &str, params: &[u8], limit: usize, http_status: u16) {
         self.is_recorded = true;
         let lines =
             self.head.headers.iter().map(|(name, value)| [name.as_ref(), &b": "[..], value.as_bytes()].concat());
         self.connection.emit(Body::McpRequest(Box::new(McpRequest {
             method: name(method),
-            params: Text::clipped(params, RECORDED),
+            params: Text::clipped(params, limit),
             headers: lines.collect::<Vec<_>>().join(&b'\n').into(),
             http_status,
             http_method: name(self.head.method.as_str()),
             path: self.head.uri.to_string(),
-            truncated: params.len() > RECORDED,
+            truncated: params.len() > limit,
         })));
     }
 }
@@ -137,5 +153,6 @@ pub(super) fn json(status: StatusCode, value: &Value, held: Vec<OwnedSemaphorePe
             self.0.as_bytes()
         }
     }
-    respond(status, "application/json", Bytes::from_owner(Holding(value.to_string(), held)))
+    let text = off_worker_if_large(held.iter().map(OwnedSemaphorePermit::num_permits).sum(), || value.to_string());
+    respond(status, "application/json", Bytes::from_owner(Holding(text, held)))
 }

@@ -17,10 +17,12 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::io::InspectReader;
 
 use super::exchange::{Exchange, Response, plain};
-use super::{Server, endpoint, forwarded};
+use super::server::Server;
+use super::{endpoint, forwarded};
 use crate::Locked;
 use crate::event::{Body, McpRequest, Reason};
-use crate::session::{Connection, Socket};
+use crate::ingress::accept::Socket;
+use crate::ingress::connection::Connection;
 
 /// The most that a request line and its headers may take.
 const HEAD_LIMIT: usize = 16 * 1024;
@@ -41,7 +43,7 @@ struct Peer {
 }
 
 pub(super) async fn serve(server: Arc<Server>, connection: Arc<Connection>, socket: Socket) {
-    let first = connection.opened() + *server.hub.config.spec.limits.login_timeout;
+    let first = connection.opened() + *server.limits.login_timeout;
     let deadline = watch::Sender::new(Some((first, Reason::LoginTimeout)));
     let peer = Peer { server, socket: connection, client: Mutex::default(), unparsed: Mutex::default(), deadline };
     let (read, write) = socket.into_inner();
@@ -87,7 +89,7 @@ impl Peer {
             }
         };
         let to_read = Duration::from_secs(response.body().size_hint().lower() / SLOWEST_READER);
-        let next = Instant::now() + to_read + *self.server.hub.config.spec.limits.login_timeout;
+        let next = Instant::now() + to_read + *self.server.limits.login_timeout;
         self.deadline.send_replace(Some((next, Reason::IdleTimeout)));
         Ok(response)
     }

@@ -6,20 +6,14 @@ use futures::future::{BoxFuture, FutureExt, ready};
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Server;
 use super::clients::Client;
 use super::exchange::Exchange;
 use super::rpc::{Failure, INITIALIZING, Message, STATELESS, with};
-use super::tool::{self, Arguments};
+use super::server::Server;
+use super::tool::{self, Plan};
 use crate::Locked;
 
 const SERVER_VERSION: &str = "1.2.0";
-
-/// What a message leads to. It is known, and recorded, before anything runs.
-pub(super) enum Plan {
-    Answer(Value),
-    Call(Arguments),
-}
 
 /// A whole JSON-RPC answer, with its share of memory if it is large.
 type Answer = (Value, Option<OwnedSemaphorePermit>);

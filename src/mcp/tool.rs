@@ -7,17 +7,22 @@ use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
-use super::Server;
 use super::clients::Client;
 use super::exchange::{Exchange, SMALL, name};
-use super::methods::Plan;
 use super::rpc::{Failure, with};
-use crate::Locked;
+use super::server::Server;
+use super::shell::call::{Call, End, Reply};
 use crate::api::McpSpec;
 use crate::event::Body;
-use crate::session::channel::lasting::{Call, End, Reply};
+use crate::{Locked, off_worker_if_large};
 
 const DEFAULT_TIMEOUT_MS: u64 = 10_000;
+
+/// What a message leads to. It is known, and recorded, before anything runs.
+pub(super) enum Plan {
+    Answer(Value),
+    Call(Arguments),
+}
 
 pub(super) struct Arguments {
     command: String,
@@ -74,14 +79,14 @@ pub(super) fn call<'a>(
     Arguments { command, timeout }: Arguments,
     is_stateless: bool,
 ) -> impl Future<Output = (Value, Option<OwnedSemaphorePermit>)> + use<'a> {
-    let timeout = timeout.min(*server.hub.config.spec.limits.command_timeout);
+    let timeout = timeout.min(*server.limits.command_timeout);
     let (connection, cancelled) = (exchange.connection.clone(), CancellationToken::new());
     let guard = is_stateless.then(|| cancelled.clone().drop_guard());
-    let running = match client.shell(&connection) {
-        Ok(shell) => {
+    let running = match client.shell(&server.registry, &connection) {
+        Ok((session, queue)) => {
             let (client, id, memory) = (client.clone(), id.to_string(), exchange.memory.clone());
             client.calls.locked().insert(id.clone(), cancelled.clone());
-            let reply = shell.call(Call { connection, text: command, timeout, cancelled });
+            let reply = queue.call(&session, Call { connection, text: command, timeout, cancelled });
             Some(tokio::spawn(async move {
                 let (reply, _memory) = (reply.await, memory);
                 client.calls.locked().remove(&id);
@@ -89,7 +94,9 @@ pub(super) fn call<'a>(
             }))
         }
         Err(reason) => {
-            connection.emit(Body::SandboxRefused { reason, command: Some(command.chars().take(SMALL).collect()) });
+            off_worker_if_large(command.len(), || {
+                connection.emit(Body::SandboxRefused { reason, command: Some(command) })
+            });
             None
         }
     };

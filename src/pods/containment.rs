@@ -7,111 +7,86 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::join_all;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
-use kube::runtime::{WatchStreamExt, reflector, watcher};
-use kube::{Api, ResourceExt};
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use kube::ResourceExt;
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
-use super::Pool;
-use super::cluster::RETRY;
-use super::proof::{FRESH, Proof};
-use super::status::Node;
+use super::fleet::Fleet;
+use super::proof::{Closed, FRESH, Finding, Policies};
+use super::status::Site;
 use crate::Locked;
 use crate::api::{Verdict, names};
-use crate::session::Link;
+use crate::sandbox::link::Link;
 
 const ROUND: Duration = Duration::from_secs(4);
-const PATIENCE: Duration = Duration::from_millis(600);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(600);
 /// How long one witness has to answer, before the next on its node is asked.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(3);
-/// The most pods asked on one node in one round.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
+/// The most pods that probe on one node in one round.
 const TRIED: usize = 3;
 const RESOLVE_EVERY: Duration = Duration::from_secs(60);
 
-impl Pool {
-    /// Changes what is known. If it then amounts to a failure, every sandbox is taken away.
-    pub(super) fn update_proof(&self, update: impl FnOnce(&mut Proof)) {
-        let mut state = self.state.locked();
-        let before = state.proof.failure().cloned();
-        update(&mut state.proof);
-        if let Some(failure) = state.proof.failure() {
-            let is_new = before.as_ref() != Some(failure);
-            if is_new {
-                tracing::error!(reason = failure.reason, "not contained: {}", failure.message);
+pub(super) async fn keep_probing(fleet: &Arc<Fleet>) {
+    let mut rounds = interval(ROUND);
+    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        rounds.tick().await;
+        // Warm pods come first: a visitor could see a probe from their own pod in its table of sockets.
+        let mut witnesses: Vec<_> = fleet.with(|roster, _| {
+            roster.warm().map(|warm| (warm.payload.site.clone(), warm.payload.attachment.link.clone())).collect()
+        });
+        witnesses.extend(fleet.visited.locked().values().cloned());
+        let mut nodes = HashMap::<_, Vec<_>>::new();
+        witnesses.iter().for_each(|witness| nodes.entry(&witness.0.node).or_default().push(witness));
+        tokio::join!(
+            join_all(nodes.iter().map(|(node, witnesses)| probe_node(fleet, node, witnesses))),
+            join_all(witnesses.iter().map(|(site, link)| inspect_pod(fleet, site, link))),
+        );
+    }
+}
+
+pub(super) async fn keep_resolving(fleet: &Fleet) {
+    loop {
+        sleep(RESOLVE_EVERY).await;
+        fleet.targets.resolve(fleet.cluster.advertised().await).await;
+    }
+}
+
+pub(super) async fn watch_policies(fleet: &Arc<Fleet>) {
+    let mut policies = fleet.cluster.policies();
+    while let Some(policies) = policies.next().await {
+        let found = fault_in(&policies, &fleet.config.sandbox_namespace).map_or(Policies::Sound, Policies::Faulty);
+        note(fleet, Finding::Policies(found));
+    }
+}
+
+fn note(fleet: &Arc<Fleet>, finding: Finding) {
+    fleet.update(|roster, now| roster.note(finding, now));
+}
+
+/// A node's pods share its policies, but each has interfaces of its own.
+async fn inspect_pod(fleet: &Arc<Fleet>, site: &Site, link: &Link) {
+    if let Ok(Some(Some(verdict))) = timeout(ANSWER_TIMEOUT, fleet.targets.inspect(link, site)).await {
+        note(fleet, Finding::Breach(verdict));
+    }
+}
+
+async fn probe_node(fleet: &Arc<Fleet>, node: &str, witnesses: &[&(Site, Link)]) {
+    // A stream that broke has ended its session, or lost its warm pod, already.
+    let attached = || witnesses.iter().filter(|(_, link)| !link.lost().is_cancelled());
+    for (site, link) in attached().take(TRIED) {
+        let began = Instant::now();
+        match timeout(ANSWER_TIMEOUT, fleet.targets.probe(link, site, PROBE_TIMEOUT)).await {
+            Ok(Some(verdict)) if verdict.ok => {
+                return note(fleet, Finding::StillClosed(Closed { node: node.into(), verdict, began }));
             }
-            // While one node's new pods stay open, those proved on others wait unused, not replaced over and over.
-            if is_new || state.proof.breach.is_some() {
-                state.warm.clear();
-            }
-            std::mem::take(&mut state.proof.revoked).cancel();
-        } else if before.is_some() {
-            tracing::info!("contained again");
-        }
-        self.wake.notify_one();
-    }
-
-    pub(super) async fn keep_probing(&self) {
-        let mut rounds = interval(ROUND);
-        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
-            rounds.tick().await;
-            join_all(self.witnesses_by_node().into_values().map(|(node, links)| self.probe_node(node, links))).await;
+            Ok(Some(verdict)) => return note(fleet, Finding::Breach(verdict)),
+            Ok(None) | Err(_) => {}
         }
     }
-
-    pub(super) async fn keep_resolving(&self) {
-        loop {
-            sleep(RESOLVE_EVERY).await;
-            self.targets.resolve().await;
-        }
-    }
-
-    /// Warm pods come first: a visitor could see a probe from their own pod in its table of sockets.
-    fn witnesses_by_node(&self) -> HashMap<String, (Node, Vec<Link>)> {
-        let state = self.state.locked();
-        let warm = state.warm.iter().map(|warm| (&warm.node, &warm.attachment.link));
-        let mut nodes = HashMap::<String, (Node, Vec<Link>)>::new();
-        for (node, link) in warm.chain(state.in_use.values().map(|(node, link)| (node, link))) {
-            nodes.entry(node.name.clone()).or_insert_with(|| (node.clone(), Vec::new())).1.push(link.clone());
-        }
-        nodes
-    }
-
-    async fn probe_node(&self, node: Node, links: Vec<Link>) {
-        for link in links.iter().filter(|link| !link.lost().is_cancelled()).take(TRIED) {
-            match timeout(ANSWER_PATIENCE, self.targets.probe(link, &node, PATIENCE)).await {
-                Ok(Some(verdict)) if verdict.ok => {
-                    return self.update_proof(|proof| proof.note_good(&node.name, verdict));
-                }
-                Ok(Some(verdict)) => return self.update_proof(|proof| proof.breach = Some(verdict)),
-                Ok(None) | Err(_) => {}
-            }
-        }
-        // A stream that broke has ended its session, or lost its warm pod, already.
-        if links.iter().any(|link| !link.lost().is_cancelled()) && !self.state.locked().proof.is_fresh_on(&node.name) {
-            let message = format!(
-                "No sandbox on {} has answered a probe for {FRESH:?}. Check that node and the API server.",
-                node.name
-            );
-            self.update_proof(|proof| proof.breach = Some(Verdict::bad("NoFreshProof", message)));
-        }
-    }
-
-    pub(super) async fn watch_policies(&self, api: Api<NetworkPolicy>) {
-        let (policies, writer) = reflector::store();
-        let mut events = watcher(api, watcher::Config::default()).reflect(writer).boxed();
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => {}
-                Ok(_) => {
-                    let fault = fault_in(&policies.state(), &self.config.sandbox_namespace);
-                    self.update_proof(|proof| proof.policies = Some(fault));
-                }
-                Err(error) => {
-                    tracing::warn!(%error, "cannot watch the sandboxes' NetworkPolicies");
-                    sleep(RETRY).await;
-                }
-            }
-        }
+    if attached().next().is_some() && !fleet.with(|roster, now| roster.proof.is_fresh_on(node, now)) {
+        let message =
+            format!("No sandbox on {node} has answered a probe for {FRESH:?}. Check that node and the API server.");
+        note(fleet, Finding::Breach(Verdict::bad("NoFreshProof", message)));
     }
 }
 

@@ -1,4 +1,4 @@
-//! The hold on one pod, from before it is created. Whoever drops it, for whatever cause, deletes the pod.
+//! A session's hold on its pod. Whoever drops it, for whatever cause, deletes the pod.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,35 +9,39 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::cluster::RETRY;
-use super::{Pool, status};
+use super::fleet::Fleet;
+use super::status;
+use crate::Locked;
 use crate::api::names;
 use crate::event::Reason;
-use crate::session::{Attachment, Identity, Pod};
+use crate::sandbox::link::Attachment;
+use crate::sandbox::pod::{Identity, Pod};
 
 /// How long a witness is sought: longer than an API server or kubelet takes to restart.
-const REATTACH_PATIENCE: Duration = Duration::from_secs(120);
+const REATTACH_TIMEOUT: Duration = Duration::from_secs(120);
 /// The kubelet looks at its containers once a second.
-const STATUS_PATIENCE: Duration = Duration::from_secs(4);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(super) struct Lease {
-    pub pool: Arc<Pool>,
+    pub fleet: Arc<Fleet>,
     pub name: String,
     pub revoked: CancellationToken,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.pool.tasks.spawn(self.pool.clone().reap(std::mem::take(&mut self.name)));
+        self.fleet.visited.locked().remove(&self.name);
+        self.fleet.with(|roster, _| roster.retire(&self.name));
     }
 }
 
 impl Pod for Lease {
     fn identity(&self) -> Identity {
-        let pod = self.pool.cluster.pod(&self.name);
+        let pod = self.fleet.cluster.pod(&self.name);
         let the_box =
             pod.iter().flat_map(|pod| status::containers(pod)).find(|container| container.name == names::BOX_CONTAINER);
         let image_digest = the_box.and_then(|container| container.image_id.rsplit('@').next()).map(Into::into);
-        Identity { name: self.name.clone(), image: self.pool.config.spec.sandbox.image.clone(), image_digest }
+        Identity { name: self.name.clone(), image: self.fleet.config.spec.sandbox.image.clone(), image_digest }
     }
 
     fn revoked(&self) -> CancellationToken {
@@ -45,11 +49,12 @@ impl Pod for Lease {
     }
 
     fn vacate(&self) {
-        self.pool.vacate(&self.name);
+        self.fleet.visited.locked().remove(&self.name);
+        self.fleet.with(|roster, _| roster.vacate(&self.name));
     }
 
     fn reattach(&self, acked: u64) -> BoxFuture<'_, Option<Attachment>> {
-        let cluster = &self.pool.cluster;
+        let cluster = &self.fleet.cluster;
         let seeking = async move {
             while cluster.pod(&self.name).is_some_and(|pod| status::witness_may_run(&pod)) {
                 match cluster.attach(&self.name, acked).await {
@@ -61,14 +66,14 @@ impl Pod for Lease {
             }
             None
         };
-        timeout(REATTACH_PATIENCE, seeking).map(|found| found.ok().flatten()).boxed()
+        timeout(REATTACH_TIMEOUT, seeking).map(|found| found.ok().flatten()).boxed()
     }
 
     fn cause_of_death(&self) -> BoxFuture<'_, Option<Reason>> {
-        let cause = self.pool.cluster.until(&self.name, |pod| match pod {
+        let cause = self.fleet.cluster.until(&self.name, |pod| match pod {
             Some(pod) => status::death(pod).map(|(reason, _)| reason),
             None => Some(Reason::SandboxDied),
         });
-        timeout(STATUS_PATIENCE, cause).map(Result::ok).boxed()
+        timeout(STATUS_TIMEOUT, cause).map(Result::ok).boxed()
     }
 }

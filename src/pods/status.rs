@@ -1,5 +1,6 @@
 //! What a sandbox pod's status means.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
@@ -7,27 +8,34 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use crate::api::{Verdict, names};
 use crate::event::Reason;
 
-/// Where a pod runs.
+/// Where a pod runs, as Kubernetes reports it.
 #[derive(Clone)]
-pub(super) struct Node {
-    pub name: String,
-    pub addresses: Vec<IpAddr>,
+pub(super) struct Site {
+    pub node: String,
+    pub node_addresses: Vec<IpAddr>,
+    pub pod_addresses: Vec<IpAddr>,
 }
 
 pub(super) fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten())
 }
 
-/// The pod's node, once both containers run.
-pub(super) fn running_on(pod: &Pod) -> Option<Node> {
+/// `Some` once both containers run.
+pub(super) fn running_on(pod: &Pod) -> Option<Site> {
     let status = pod.status.as_ref().filter(|status| status.pod_ip.is_some())?;
     let running =
         containers(pod).filter(|container| container.state.as_ref().is_some_and(|state| state.running.is_some()));
-    let addresses = status.host_ips.iter().flatten().map(|host| &host.ip).chain(&status.host_ip);
-    let mut addresses: Vec<IpAddr> = addresses.filter_map(|address| address.parse().ok()).collect();
-    addresses.sort();
-    addresses.dedup();
-    (running.count() == 2).then_some(Node { name: pod.spec.as_ref()?.node_name.clone()?, addresses })
+    let node_addresses = addresses(status.host_ips.iter().flatten().map(|host| &host.ip).chain(&status.host_ip));
+    let pod_addresses = addresses(status.pod_ips.iter().flatten().map(|own| &own.ip).chain(&status.pod_ip));
+    (running.count() == 2).then_some(Site {
+        node: pod.spec.as_ref()?.node_name.clone()?,
+        node_addresses,
+        pod_addresses,
+    })
+}
+
+fn addresses<'a>(texts: impl Iterator<Item = &'a String>) -> Vec<IpAddr> {
+    texts.filter_map(|address| address.parse().ok()).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// Why a pod is not starting, though it still may.

@@ -36,6 +36,7 @@ pub fn describe(event: &Event) -> Description {
         Body::ClientIdentified(client) => {
             ("client", Quiet, format!("{}{}", spelled(&client.version), with(", HASSH ", &client.hassh)))
         }
+        Body::LoginOffered(attempt) => ("offered", Quiet, login(attempt)),
         Body::LoginAccepted(attempt) => ("login", Plain, login(attempt)),
         Body::LoginRefused(attempt) => ("refused", Quiet, login(attempt)),
         Body::SessionOpened { username } => ("session", Quiet, format!("opened{}", with(" as ", username))),
@@ -49,6 +50,7 @@ pub fn describe(event: &Event) -> Description {
             ("terminal", Quiet, format!("{term} {columns}x{rows} on channel {channel}"))
         }
         Body::ChannelRequested { kind, name, value } => ("request", Quiet, format!("{kind} {name} {value}")),
+        Body::CommandQueued { command, .. } => ("queued", Quiet, spelled(command)),
         Body::CommandStarted { command, .. } => ("command", Command, spelled(command)),
         Body::CommandFinished(finished) => ("ended", Quiet, outcome(finished)),
         Body::FileCaptured(file) => {

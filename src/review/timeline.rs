@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::client::Client;
 use super::describe::{self, Description, describe};
+use super::filter::Filter;
 use super::request::Request;
 use super::terminal::{Size, screen};
 use super::{Error, Result};
@@ -56,7 +57,12 @@ pub fn load(client: &Client, place: &Place, limit: usize) -> Result<Timeline> {
         Error::Io(cause) => Error::Invalid(format!("cannot read {}: {cause}; try `skep verify`", place.file(name))),
         other => other,
     };
-    let metadata = client.value(file(METADATA)).map_err(|error| damaged(METADATA, error))?;
+    // A search rebuilds metadata that is damaged, but takes longer.
+    let metadata = client.value(file(METADATA)).or_else(|_| {
+        client
+            .value(Request::Metadata { filter: Filter::session(&place.session) })
+            .map_err(|error| damaged(METADATA, error))
+    })?;
     let changes = match sealed {
         true => client.value::<Changes>(file(CHANGES)).map_err(|error| damaged(CHANGES, error))?.changes,
         false => Vec::new(),

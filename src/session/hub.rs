@@ -1,46 +1,45 @@
-//! What all of one Honeypot's connections and sessions share.
+//! Wires one Honeypot's parts together. Each is given what it uses, and none holds the hub.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::admission::Admission;
-use super::alerts::Alerts;
-use super::allowance::Allowance;
-use super::logins::Logins;
-use super::publish::Publisher;
-use super::sources::SourceWatch;
-use super::{Sandboxes, Session};
-use crate::Locked;
+use super::lifecycle::SessionContext;
+use super::registry::Registry;
 use crate::api::{ListenerConfig, Warning};
-use crate::event::{Body, Event, Origin, Protocol, Reason};
-use crate::evidence::retention::Owner;
+use crate::auth::logins::Logins;
+use crate::event::{Event, Origin, Reason};
+use crate::evidence::retention::{Accountant, Owner, Removal};
 use crate::evidence::store::Store;
+use crate::ingress::gate::Gate;
 use crate::metrics::listener::ListenerMetrics;
+use crate::outputs::alerts::Alerts;
+use crate::outputs::fanout::Fanout;
+use crate::outputs::lines::{LineQueue, STDOUT};
+use crate::recorder::ledger::Ledger;
+use crate::recorder::publisher::Publisher;
+use crate::recorder::record::RecorderContext;
+use crate::sandbox::pod::Sandboxes;
+
+/// How long a listener that stops waits for its last lines to be read.
+const STDOUT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Hub {
     pub config: Arc<ListenerConfig>,
     pub store: Arc<Store>,
     pub metrics: Arc<ListenerMetrics>,
-    pub logins: Logins,
-    pub alerts: Alerts,
+    pub logins: Arc<Logins>,
+    pub alerts: Arc<Alerts>,
     /// Cancelled when the listener is told to stop.
     pub stopping: CancellationToken,
     /// Connections and sessions: what a listener sees through before it stops.
     pub tasks: TaskTracker,
-    pub(super) sandboxes: Arc<dyn Sandboxes>,
-    pub(super) admission: Admission,
-    pub(super) allowance: Allowance,
-    pub(super) sources: SourceWatch,
-    /// Every session that is not yet sealed.
-    pub(super) sessions: Mutex<HashMap<String, Arc<Session>>>,
-    /// What the running programs count for, together.
-    pub(super) load: AtomicUsize,
-    publisher: Publisher,
-    last_seq: AtomicU64,
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) registry: Arc<Registry>,
+    publisher: Arc<Publisher>,
+    stdout: Arc<LineQueue>,
 }
 
 impl Hub {
@@ -50,81 +49,85 @@ impl Hub {
         metrics: Arc<ListenerMetrics>,
         sandboxes: Arc<dyn Sandboxes>,
     ) -> Arc<Self> {
-        Arc::new(Self {
-            logins: Logins::load(&config.spec, &store.private()),
-            admission: Admission::new(&config.spec.limits),
-            publisher: Publisher::new(&config, metrics.clone()),
-            alerts: Alerts::new(config.clone(), metrics.clone()),
-            allowance: Allowance::new(*config.spec.evidence.size),
-            sources: SourceWatch::default(),
-            sessions: Mutex::default(),
-            last_seq: AtomicU64::default(),
-            load: AtomicUsize::default(),
-            stopping: CancellationToken::new(),
-            tasks: TaskTracker::new(),
-            store: Arc::new(store),
-            config,
-            metrics,
-            sandboxes,
-        })
+        Self::printing_to(STDOUT.clone(), config, store, metrics, sandboxes)
+    }
+
+    pub(crate) fn printing_to(
+        stdout: Arc<LineQueue>,
+        config: Arc<ListenerConfig>,
+        store: Store,
+        metrics: Arc<ListenerMetrics>,
+        sandboxes: Arc<dyn Sandboxes>,
+    ) -> Arc<Self> {
+        let (store, evidence) = (Arc::new(store), &config.spec.evidence);
+        let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
+        let logins = Arc::new(Logins::load(&config.spec, &store.private()));
+        let alerts = Arc::new(Alerts::new(config.clone(), metrics.clone()));
+        let fanout = Fanout::new(&config, stdout.clone(), metrics.clone(), alerts.clone());
+        let ledger = Arc::new(Ledger::new(store.clone(), *evidence.size));
+        let nobody = Origin::none(&config.namespace, &config.name);
+        let publisher =
+            Arc::new(Publisher::new(store.clone(), ledger.clone(), nobody, move |event| fanout.publish(event)));
+        let recorders = RecorderContext {
+            store: store.clone(),
+            ledger: ledger.clone(),
+            publisher: publisher.clone(),
+            max_file_size: *evidence.max_file_size,
+            max_session_size: *evidence.max_session_size,
+        };
+        let sessions = SessionContext::new(config.spec.limits.clone(), metrics.clone(), logins.clone(), sandboxes);
+        let registry = Arc::new(Registry::new(sessions, recorders, stopping.clone(), tasks.clone()));
+        let gate = Arc::new(Gate::new(
+            config.clone(),
+            metrics.clone(),
+            publisher.clone(),
+            ledger,
+            stopping.clone(),
+            tasks.clone(),
+        ));
+        Arc::new(Self { config, store, metrics, logins, alerts, stopping, tasks, gate, registry, publisher, stdout })
     }
 
     /// Sends an event everywhere but to its session's timeline.
     pub fn publish(&self, event: &Event) {
-        // The store notes a failure, which ends the sessions; standard output still gets the line.
-        let journalled = super::publish::is_journalled(&event.body).then(|| self.store.journal(event).ok()).flatten();
         self.publisher.publish(event);
-        self.alerts.offer(event);
-        if event.origin.protocol != Protocol::None
-            && journalled.is_some_and(|bytes| self.allowance.spend(event.origin.src_ip, bytes, event.time))
-        {
-            let bytes = self.allowance.bytes;
-            let detail =
-                format!("this source has added {bytes} bytes to the journal, and is refused until midnight UTC");
-            let origin = Origin { connection: self.nobody().connection, ..event.origin.clone() };
-            let gap = self.own_event(origin, Body::EvidenceGap { reason: Reason::Limit, detail });
-            let _ = self.store.journal(&gap);
-            self.publisher.publish(&gap);
-        }
-    }
-
-    /// An event that is no connection's.
-    fn own_event(&self, origin: Origin, body: Body) -> Event {
-        Event::new(origin, self.last_seq.fetch_add(1, Ordering::Relaxed) + 1, None, body)
-    }
-
-    fn nobody(&self) -> Origin {
-        Origin::none(&self.config.namespace, &self.config.name)
     }
 
     pub fn end_sessions(&self, reason: Reason) {
-        self.sessions.locked().values().for_each(|session| session.end(reason));
+        self.registry.end_all(reason);
     }
 
     /// Ends every connection and session, and returns once they are collected and sealed.
     pub async fn stop(&self) {
-        self.end_sessions(Reason::Shutdown);
         self.stopping.cancel();
+        self.end_sessions(Reason::Shutdown);
         self.tasks.close();
         self.tasks.wait().await;
+        let stdout = self.stdout.clone();
+        let _ = tokio::task::spawn_blocking(move || stdout.drain(STDOUT_TIMEOUT)).await;
     }
 
     pub fn warnings(&self) -> Vec<Warning> {
-        self.sources.warning().into_iter().chain(self.alerts.warning()).collect()
+        self.gate.warning().into_iter().chain(self.alerts.warning()).collect()
+    }
+}
+
+impl Accountant for Hub {
+    fn removed(&self, removal: Removal) {
+        self.publisher.removed(removal);
+    }
+
+    fn end_session(&self, id: &str) {
+        self.registry.end(id, Reason::Space);
     }
 }
 
 impl Owner for Hub {
     fn removed(&self, reason: Reason, path: &str, size: u64) {
-        self.publish(&self.own_event(self.nobody(), Body::EvidenceRemoved { reason, path: path.into(), size }));
+        Accountant::removed(self, Removal { reason, path, size, source: None });
     }
 
     fn end_session(&self, id: &str) {
-        self.sessions.locked().get(id).into_iter().for_each(|session| session.end(Reason::Space));
+        Accountant::end_session(self, id);
     }
-}
-
-/// `bytes` random bytes, in hexadecimal.
-pub(super) fn random_id(bytes: usize) -> String {
-    hex::encode((0..bytes).map(|_| rand::random()).collect::<Vec<u8>>())
 }

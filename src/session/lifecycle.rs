@@ -1,27 +1,33 @@
-//! A session from its opening to its seal: who is in it, when it gets its pod, and why it ends.
+//! A session from its opening to its end: who is in it, when it gets its pod, and its deadlines.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::{Instrument, Span};
 
-use super::connection::Voice;
-use super::hub::random_id;
-use super::record::{Need, Recorder};
-use super::{Connection, Hub, Link, Sandbox, witness};
+use super::permit::{Permit, Quota};
+use super::slots::{Holder, Slots};
+use super::witness::{self, Collection};
 use crate::Locked;
-use crate::event::{Body, Origin, Reason, Text, Time, source_of};
-use crate::evidence::format::{FORMAT, Metadata};
-use crate::evidence::writer::SessionWriter;
+use crate::api::Limits;
+use crate::auth::logins::Logins;
+use crate::event::{Body, Reason, Text, source_of};
+use crate::ingress::connection::{Connection, Member};
+use crate::metrics::listener::ListenerMetrics;
+use crate::recorder::record::Recorder;
+use crate::recorder::taps::context::ChannelContext;
+use crate::sandbox::link::Link;
+use crate::sandbox::pod::{Identity, Sandbox, Sandboxes};
 use crate::wire::{Answer, Channel, Host, Order, Question};
 
-/// How long the seal waits for connections and programs to record their own ends.
-const LAST_WORDS: Duration = Duration::from_secs(3);
+/// How long the seal waits for connections and a protocol's tasks to record their own ends.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What keeps a session open, besides its timeouts.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,223 +47,168 @@ pub struct Shell {
     pub home: Text,
 }
 
-pub struct Session {
-    pub(super) hub: Arc<Hub>,
-    pub(super) recorder: Mutex<Recorder>,
-    /// Running programs register here, so that their ends are recorded before the seal.
-    pub programs: TaskTracker,
-    /// What those programs count for.
-    pub(super) load: AtomicUsize,
-    /// Their input that waits on disk.
-    pub(super) spooled: AtomicU64,
-    pub(super) input_taken: Notify,
-    /// A connection or a program has gone.
-    pub(super) company_changed: Notify,
-    id: String,
-    first: Origin,
+/// What all of a listener's sessions are given.
+pub(crate) struct SessionContext {
+    pub(super) limits: Limits,
+    pub(super) metrics: Arc<ListenerMetrics>,
+    pub(super) logins: Arc<Logins>,
+    slots: Arc<Slots>,
+    quota: Quota,
+}
+
+impl SessionContext {
+    pub fn new(
+        limits: Limits,
+        metrics: Arc<ListenerMetrics>,
+        logins: Arc<Logins>,
+        sandboxes: Arc<dyn Sandboxes>,
+    ) -> Self {
+        Self { limits, metrics, logins, slots: Slots::new(sandboxes), quota: Quota::for_listener() }
+    }
+}
+
+pub(crate) struct Session {
+    pub recorder: Arc<Recorder>,
+    /// A protocol's own tasks register here, so that their ends are recorded before the seal.
+    pub tasks: TaskTracker,
+    pub span: Span,
+    context: Arc<SessionContext>,
+    /// Of the first connection.
+    address: IpAddr,
     username: String,
     keep: Keep,
-    state: Mutex<State>,
-    ended: CancellationToken,
+    quota: Quota,
+    members: Mutex<Members>,
+    members_changed: Notify,
+    last_active: Arc<Mutex<Instant>>,
     claimed: tokio::sync::Mutex<Option<Claimed>>,
     last_channel: AtomicU32,
 }
 
-struct State {
-    /// The latest connection's, for what happens in the box.
-    voice: Arc<Voice>,
+/// How many of each kind of guard there are.
+#[derive(Default)]
+struct Members {
     connections: usize,
+    pumps: usize,
     /// When and why the last connection left.
     left: Option<(Instant, Reason)>,
-    active: Instant,
-    end: Option<Reason>,
 }
 
 struct Claimed {
     link: Link,
     host: Host,
     home: Option<Text>,
-    witness: JoinHandle<()>,
+    follower: JoinHandle<Collection>,
 }
 
-impl Hub {
-    /// Joins the session of the same source and user, if `rejoinWindow` keeps one open.
-    pub fn rejoin(&self, connection: &Connection, username: &str) -> Option<Arc<Session>> {
-        if self.config.spec.limits.rejoin_window.is_zero() {
-            return None;
-        }
-        let theirs = |session: &&Arc<Session>| {
-            session.keep == Keep::WhileConnected
-                && session.first.src_ip == connection.origin().src_ip
-                && session.username == username
-        };
-        let candidates: Vec<_> = self.sessions.locked().values().filter(theirs).cloned().collect();
-        candidates.into_iter().find(|session| session.enter(connection))
-    }
-
-    /// Makes the session's directory. The caller records what led to it, then calls [`Session::begin`].
-    pub fn reserve(
-        self: &Arc<Self>,
-        connection: &Connection,
-        username: &str,
-        keep: Keep,
-    ) -> Result<Arc<Session>, Reason> {
-        let origin = connection.origin();
-        let mut sessions = self.sessions.locked();
-        let from_source = |session: &&Arc<Session>| source_of(session.first.src_ip) == source_of(origin.src_ip);
-        let held = sessions.values().filter(from_source).filter(|session| !session.is_ending()).count();
-        if self.stopping.is_cancelled() {
-            return Err(Reason::Shutdown);
-        } else if connection.is_ignored() || self.store.failure().is_some() {
-            return Err(Reason::NotRecording);
-        } else if held >= self.config.spec.limits.max_sessions_per_source as usize {
-            return Err(Reason::MaxSessionsPerSource);
-        } else if sessions.len() >= 2 * self.config.spec.limits.max_connections as usize {
-            // Only sessions that outlast their connections can come to this.
-            return Err(Reason::MaxConnections);
-        }
-        let metadata = Metadata {
-            format: FORMAT,
-            session: random_id(8),
-            origin: origin.clone(),
-            username: username.into(),
-            client_version: None,
-            hassh: None,
-            started: Time::now(),
-            ended: None,
-            end_reason: None,
-            pod: None,
-            image: None,
-            image_digest: None,
-            counts: Default::default(),
-            indicators: Default::default(),
-        };
-        let writer = SessionWriter::create(self.store.clone(), &metadata).map_err(|_| Reason::NotRecording)?;
-        let session = Session::new(self, connection.voice.clone(), Recorder::new(self, writer, metadata), keep);
-        session.enter(connection);
-        sessions.insert(session.id.clone(), session.clone());
-        self.metrics.sessions_open.inc();
-        self.tasks.spawn(session.clone().live());
-        Ok(session)
-    }
+/// A connection's part in a session, which lasts until this is dropped. The session is had by [`Membership::begin`].
+pub(crate) struct Membership {
+    session: Arc<Session>,
+    is_first: bool,
+    leaves_with: Reason,
 }
+
+/// A pump's part in a session, which is not sealed until this is dropped.
+pub(super) struct Pumping(Arc<Session>);
 
 impl Session {
-    pub(super) fn new(hub: &Arc<Hub>, voice: Arc<Voice>, recorder: Recorder, keep: Keep) -> Arc<Self> {
-        let Metadata { session, origin, username, .. } = recorder.tally.metadata.clone();
-        Arc::new(Self {
-            hub: hub.clone(),
-            recorder: Mutex::new(recorder),
-            programs: TaskTracker::new(),
-            load: AtomicUsize::default(),
-            spooled: AtomicU64::default(),
-            input_taken: Notify::new(),
-            id: session,
-            first: origin,
-            username,
+    pub(super) fn open(
+        context: Arc<SessionContext>,
+        recorder: Arc<Recorder>,
+        address: IpAddr,
+        username: &str,
+        keep: Keep,
+    ) -> (Arc<Self>, Membership) {
+        let session = Arc::new(Self {
+            span: Self::span_of(recorder.id()),
+            recorder,
+            tasks: TaskTracker::new(),
+            context,
+            address,
+            username: username.into(),
             keep,
-            state: Mutex::new(State { voice, connections: 0, left: None, active: Instant::now(), end: None }),
-            company_changed: Notify::new(),
-            ended: CancellationToken::new(),
+            quota: Quota::for_session(),
+            members: Mutex::new(Members { connections: 1, ..Members::default() }),
+            members_changed: Notify::new(),
+            last_active: Mutex::new(Instant::now()).into(),
             claimed: Default::default(),
             last_channel: AtomicU32::default(),
-        })
+        });
+        (session.clone(), Membership { session, is_first: true, leaves_with: Reason::ClientClosed })
     }
 
-    /// Follows [`Hub::reserve`], [`Hub::rejoin`] or [`Session::enter`]: from here on the connection's events are
-    /// the session's.
-    pub fn begin(self: &Arc<Self>, connection: &Connection) {
-        connection.attach(self);
-        if connection.origin().connection == self.first.connection && self.recorder.locked().tally.is_new() {
-            connection.emit(Body::SessionOpened { username: Some(self.username.clone()) });
-        } else {
-            connection.emit(Body::SessionJoined {});
+    pub(super) fn span_of(id: &str) -> Span {
+        tracing::info_span!(parent: None, "session", %id)
+    }
+
+    /// Whether a login of this address and user may rejoin it.
+    pub(super) fn awaits(&self, address: IpAddr, username: &str) -> bool {
+        self.keep == Keep::WhileConnected && self.address == address && self.username == username
+    }
+
+    /// Lets a further connection in, unless the session has ended.
+    pub fn enter(self: &Arc<Self>) -> Option<Membership> {
+        let mut members = self.members.locked();
+        if self.is_ending() {
+            return None;
         }
-    }
-
-    /// Counts a connection in, unless the session has ended. [`Session::begin`] must follow.
-    pub fn enter(&self, connection: &Connection) -> bool {
-        let mut state = self.state.locked();
-        if state.end.is_none() {
-            state.connections += 1;
-            (state.left, state.voice) = (None, connection.voice.clone());
-            if self.keep == Keep::WhileConnected {
-                state.active = Instant::now();
-            }
+        (members.connections, members.left) = (members.connections + 1, None);
+        if self.keep == Keep::WhileConnected {
+            self.touch();
         }
-        state.end.is_none()
+        Some(Membership { session: self.clone(), is_first: false, leaves_with: Reason::ClientClosed })
     }
 
-    pub(super) fn leave(&self, reason: Reason) {
-        let mut state = self.state.locked();
-        state.connections -= 1;
-        if state.connections == 0 && self.keep == Keep::WhileConnected {
-            state.left = Some((Instant::now(), reason));
-            if self.afterlife().is_zero() {
-                state.end.get_or_insert(reason);
-                self.ended.cancel();
-            }
-        }
-        self.company_changed.notify_one();
+    pub(super) fn pumping(self: &Arc<Self>) -> Pumping {
+        self.members.locked().pumps += 1;
+        Pumping(self.clone())
     }
 
-    /// How long the session outlasts its last connection. Programs end by themselves soon after they are hung up.
-    fn afterlife(&self) -> Duration {
-        let programs = if self.load.load(Ordering::Relaxed) > 0 { LAST_WORDS } else { Duration::ZERO };
-        programs.max(*self.hub.config.spec.limits.rejoin_window)
+    pub(super) fn permit_program(&self, in_terminal: bool) -> Option<Permit> {
+        self.quota.program(&self.context.quota, in_terminal)
     }
 
-    pub fn id(&self) -> &str {
-        &self.id
+    pub(super) fn permit_stand_in(&self) -> Option<Permit> {
+        self.quota.stand_in(&self.context.quota)
     }
 
-    pub fn hub(&self) -> &Arc<Hub> {
-        &self.hub
-    }
-
-    pub(super) fn voice(&self) -> Arc<Voice> {
-        self.state.locked().voice.clone()
+    pub fn limits(&self) -> &Limits {
+        &self.context.limits
     }
 
     pub fn next_channel(&self) -> Channel {
         self.last_channel.fetch_add(1, Ordering::Relaxed) + 1
     }
 
+    pub fn new_channel(&self, connection: &Connection) -> Arc<ChannelContext> {
+        ChannelContext::new(self.recorder.clone(), connection.source.clone(), self.next_channel())
+    }
+
     /// Restarts `idleTimeout`.
     pub fn touch(&self) {
-        self.state.locked().active = Instant::now();
+        *self.last_active.locked() = Instant::now();
     }
 
     /// The first reason stands.
     pub fn end(&self, reason: Reason) {
-        self.state.locked().end.get_or_insert(reason);
-        self.ended.cancel();
-    }
-
-    /// Replaces a reason that was only the first sign of what happened.
-    pub(super) fn refine_end(&self, first_sign: Reason, cause: Reason) {
-        self.state.locked().end.iter_mut().filter(|end| **end == first_sign).for_each(|end| *end = cause);
+        self.recorder.end.end(reason);
     }
 
     pub fn is_ending(&self) -> bool {
-        self.ended.is_cancelled()
+        self.recorder.end.is_ending()
     }
 
     pub async fn ended(&self) -> Reason {
-        self.ended.cancelled().await;
-        self.state.locked().end.unwrap_or(Reason::Shutdown)
+        self.recorder.end.wait().await
     }
 
-    /// The session's pod, claimed at the first call. The caller records a refusal, with [`Session::refused`].
-    pub async fn shell(self: &Arc<Self>) -> Result<Shell, Reason> {
+    /// The session's pod, claimed at the first call. The caller records a refusal.
+    pub async fn shell(&self) -> Result<Shell, Reason> {
         let claiming = async {
-            let mut slot = self.claimed.lock().await;
-            let claimed = match &mut *slot {
+            let mut claimed = self.claimed.lock().await;
+            let claimed = match &mut *claimed {
                 Some(claimed) => claimed,
-                none => {
-                    let asked = Instant::now();
-                    none.insert(self.take(self.hub.sandboxes.claim().await?, asked.elapsed())?)
-                }
+                none => none.insert(self.claim().await?),
             };
             let home = match &mut claimed.home {
                 Some(home) => home,
@@ -275,64 +226,119 @@ impl Session {
         }
     }
 
-    /// Records that `command`, or a shell, was not run.
-    pub fn refused(&self, connection: &Connection, reason: Reason, command: Option<&[u8]>) {
-        let command = command.map(|command| String::from_utf8_lossy(command).into_owned());
-        let _ = self.record(&connection.voice, Need::Live, Body::SandboxRefused { reason, command });
-    }
-
-    fn take(self: &Arc<Self>, sandbox: Sandbox, waited: Duration) -> Result<Claimed, Reason> {
-        let Sandbox { pod, attachment, host } = sandbox;
-        self.hub.metrics.sandbox_wait.observe(waited.as_secs_f64());
-        let identity = pod.identity();
-        let event = Body::SandboxClaimed { pod: identity.name.clone(), duration_ms: waited.as_millis() as u64 };
-        self.record(&self.voice(), Need::Live, event)?;
-        self.note_pod(identity)?;
+    async fn claim(&self) -> Result<Claimed, Reason> {
+        let (asked, recorder, logins) = (Instant::now(), self.recorder.clone(), self.context.logins.clone());
+        let holder = Holder {
+            source: source_of(self.address),
+            last_active: self.last_active.clone(),
+            end: recorder.end.clone(),
+        };
+        let (Sandbox { pod, attachment, host }, slot) = self.context.slots.claim(holder).await?;
+        self.context.metrics.sandbox_wait.observe(asked.elapsed().as_secs_f64());
+        let Identity { name, image, image_digest } = pod.identity();
+        recorder.claimed(name, image, image_digest, asked.elapsed().as_millis() as u64)?;
         let link = attachment.link.clone();
-        link.send(Order::Claim { session: self.id.clone(), user: self.username.clone().into() });
-        let witness = tokio::spawn(witness::follow(self.clone(), pod, attachment));
-        Ok(Claimed { link, host, home: None, witness })
+        link.send(Order::Claim { session: recorder.id().into(), user: self.username.clone().into() });
+        let following = async move { witness::follow(&recorder, &logins, pod, attachment, Some(slot)).await };
+        Ok(Claimed { link, host, home: None, follower: tokio::spawn(following.instrument(self.span.clone())) })
     }
 
-    async fn live(self: Arc<Self>) {
+    /// Returns once the session has ended, and all that took part in it has finished writing.
+    pub(super) async fn live(&self) -> Collection {
         let started = Instant::now();
         while let Some(deadline) = self.enforce_deadlines(started) {
             tokio::select! {
-                () = self.ended.cancelled() => {}
-                () = self.company_changed.notified() => {}
+                _ = self.ended() => {}
+                () = self.members_changed.notified() => {}
                 () = sleep_until(deadline) => {}
             }
         }
-        self.programs.close();
-        let last_words = async {
-            self.programs.wait().await;
-            while self.keep == Keep::WhileConnected && self.state.locked().connections > 0 {
-                self.company_changed.notified().await;
-            }
+        self.tasks.close();
+        let draining = async {
+            self.tasks.wait().await;
+            self.until(|members| self.keep == Keep::UntilIdle || members.connections == 0).await;
         };
-        let _ = timeout(LAST_WORDS, last_words).await;
-        if let Some(claimed) = self.claimed.lock().await.take()
-            && let Err(error) = claimed.witness.await
-        {
-            self.gap(Reason::NotCollected, error.to_string());
+        let _ = timeout(DRAIN_TIMEOUT, draining).await;
+        // A pump waits for nothing once the session has ended, but may have large uploads to store.
+        self.until(|members| members.pumps == 0).await;
+        let Some(Claimed { follower, .. }) = self.claimed.lock().await.take() else { return Collection::Settled };
+        follower.await.unwrap_or_else(|error| Collection::Lost(error.to_string()))
+    }
+
+    async fn until(&self, holds: impl Fn(&Members) -> bool) {
+        while !holds(&self.members.locked()) {
+            self.members_changed.notified().await;
         }
-        self.seal().await;
     }
 
     /// Ends the session if a deadline has passed, or else returns the next one.
     fn enforce_deadlines(&self, started: Instant) -> Option<Instant> {
-        let limits = &self.hub.config.spec.limits;
-        let mut state = self.state.locked();
-        let waiting = match state.left {
-            Some((left, reason)) => (left + self.afterlife(), reason),
-            None => (state.active + *limits.idle_timeout, Reason::IdleTimeout),
+        let (limits, members) = (self.limits(), self.members.locked());
+        let waiting = match members.left {
+            Some((left, reason)) => (left + self.grace_period(&members), reason),
+            None => (*self.last_active.locked() + *limits.idle_timeout, Reason::IdleTimeout),
         };
         let whole = (started + *limits.session_timeout, Reason::SessionTimeout);
         let (deadline, reason) = std::cmp::min_by_key(whole, waiting, |(deadline, _)| *deadline);
         if deadline <= Instant::now() {
-            state.end.get_or_insert(reason);
-            self.ended.cancel();
+            self.end(reason);
         }
-        state.end.is_none().then_some(deadline)
+        (!self.is_ending()).then_some(deadline)
+    }
+
+    /// How long the session outlasts its last connection. Programs end by themselves soon after they are hung up.
+    fn grace_period(&self, members: &Members) -> Duration {
+        let programs = if members.pumps > 0 { DRAIN_TIMEOUT } else { Duration::ZERO };
+        programs.max(*self.limits().rejoin_window)
+    }
+}
+
+impl Membership {
+    /// From here on the connection's events are the session's.
+    pub fn begin(self, connection: &Connection) -> Arc<Session> {
+        let session = self.session.clone();
+        let event = match self.is_first {
+            true => Body::SessionOpened { username: Some(session.username.clone()) },
+            false => Body::SessionJoined {},
+        };
+        connection.attach(Box::new(self));
+        connection.emit(event);
+        session
+    }
+
+    /// For the released interface, which hands a session out before it has begun.
+    pub fn session(&self) -> &Arc<Session> {
+        &self.session
+    }
+}
+
+impl Member for Membership {
+    fn recorder(&self) -> Arc<Recorder> {
+        self.session.recorder.clone()
+    }
+
+    fn leave(mut self: Box<Self>, reason: Reason) {
+        self.leaves_with = reason;
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let (session, mut members) = (&self.session, self.session.members.locked());
+        members.connections -= 1;
+        if members.connections == 0 && session.keep == Keep::WhileConnected {
+            members.left = Some((Instant::now(), self.leaves_with));
+            if session.grace_period(&members).is_zero() {
+                session.end(self.leaves_with);
+            }
+        }
+        session.members_changed.notify_one();
+    }
+}
+
+impl Drop for Pumping {
+    fn drop(&mut self) {
+        self.0.members.locked().pumps -= 1;
+        self.0.members_changed.notify_one();
     }
 }

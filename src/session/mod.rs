@@ -1,41 +1,27 @@
-//! Lifecycle, limits and recording, the same for every protocol.
+//! The registry of sessions, each one's lifecycle, and the pump that runs its programs: the same for every protocol.
 //!
 //! A protocol takes each [`Connection`] from [`accept`], opens a [`Session`] on it, and runs programs through
 //! [`channel`]. The pods behind them come from whatever implements [`Sandboxes`].
 
-mod accept;
-mod admission;
-mod alerts;
-mod allowance;
-mod capture;
 pub mod channel;
-mod command;
-mod connection;
-mod hub;
-mod indicators;
-mod lifecycle;
-mod link;
-mod logins;
-mod observe;
-mod planted;
-mod process;
-mod proxy;
-mod publish;
-mod record;
-mod recovery;
-mod sandbox;
-mod sources;
-mod tally;
-mod transcript;
+mod conclusion;
+pub(crate) mod hub;
+pub(crate) mod lifecycle;
+mod permit;
+pub(crate) mod registry;
+mod slots;
+#[cfg(test)]
+pub(crate) mod tests;
 mod witness;
 
-pub use accept::{Socket, accept};
-pub use command::{Command, Outcome};
-pub use connection::{Backlog, Connection};
 pub use hub::Hub;
-pub use lifecycle::{Keep, Session, Shell};
-pub use link::{Link, LinkError, Witnessed};
-pub use logins::Admitted;
-pub use process::Process;
-pub use recovery::recover;
-pub use sandbox::{Attachment, Identity, Pod, Sandbox, Sandboxes};
+pub use lifecycle::{Keep, Shell};
+
+pub use crate::auth::logins::Admitted;
+pub use crate::ingress::accept::Socket;
+pub use crate::ingress::connection::Backlog;
+pub use crate::recorder::command::{Command, Outcome};
+pub use crate::released::session::{Connection, Session, accept, recover};
+pub use crate::sandbox::link::{Attachment, Link, LinkError, Witnessed};
+pub use crate::sandbox::pod::{Identity, Pod, Sandbox, Sandboxes};
+pub use crate::sandbox::process::Process;

@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::observe::{Observer, Seen};
-use super::{Attachment, Pod, Session, Witnessed};
-use crate::Locked;
+use super::slots::Slot;
+use crate::auth::logins::Logins;
 use crate::event::Reason;
-use crate::wire::{EVIDENCE_CHANNEL, Order};
+use crate::recorder::observe::{NotStored, Observer};
+use crate::recorder::record::Recorder;
+use crate::sandbox::link::{Attachment, Witnessed};
+use crate::sandbox::pod::Pod;
+use crate::wire::{EVIDENCE_CHANNEL, Observation, Order};
 
 /// How long the final comparison may take.
-const COLLECTION_LIMIT: Duration = Duration::from_secs(300);
+const COLLECTION_TIMEOUT: Duration = Duration::from_secs(300);
 /// How often a broken stream is replaced.
 const REATTACHMENTS: usize = 5;
 /// An acknowledgement that frees no content waits, for this many observations or this long, and so stays out of
@@ -20,90 +23,171 @@ const REATTACHMENTS: usize = 5;
 const ACK_EVERY: u64 = 32;
 const ACK_DELAY: Duration = Duration::from_millis(100);
 
-/// Ends by dropping the pod, which deletes it.
-pub(super) async fn follow(session: Arc<Session>, pod: Box<dyn Pod>, mut attachment: Attachment) {
-    let mut acked = session.recorder.locked().tally.last_witness_seq;
-    let mut failure = String::new();
+/// What a session's pod still owes it.
+#[derive(Default)]
+pub(super) enum Collection {
+    /// Nothing: there was no pod, or all that could be had from it is recorded.
+    #[default]
+    Settled,
+    /// The volume refused what the witness saw, and the witness keeps it. The stream is kept until the order to stop
+    /// the visitor has surely gone down it.
+    Owed { pod: Box<dyn Pod>, _stream: Option<Attachment> },
+    /// The pod is gone, for this cause, and the record does not yet say so.
+    Lost(String),
+}
+
+impl Collection {
+    pub fn owed_by(pod: Option<Box<dyn Pod>>) -> Self {
+        pod.map_or_else(|| Self::Lost("the pod was gone".into()), |pod| Self::Owed { pod, _stream: None })
+    }
+
+    pub fn is_settled(&self) -> bool {
+        matches!(self, Self::Settled)
+    }
+
+    /// Dropping the pod would delete it. The next listener collects it, or else the operator deletes it.
+    pub fn leave_to_successor(self) {
+        if let Self::Owed { pod, .. } = self {
+            std::mem::forget(pod);
+        }
+    }
+}
+
+/// Why a stream gave no last observation.
+enum Interruption {
+    NotStored,
+    Failed(String),
+}
+
+/// Gets what is owed to a session that has ended.
+pub(super) async fn collect(recorder: &Arc<Recorder>, logins: &Logins, collection: Collection) -> Collection {
+    match collection {
+        Collection::Settled => Collection::Settled,
+        Collection::Lost(cause) => give_up(recorder, cause),
+        Collection::Owed { pod, .. } => match pod.reattach(recorder.last_witness_seq()).await {
+            Some(attachment) => follow(recorder, logins, pod, attachment, None).await,
+            None => give_up(recorder, "the pod was gone".into()),
+        },
+    }
+}
+
+/// Ends by dropping the pod, which deletes it, unless it still holds evidence. `slot` is freed when the session ends.
+pub(super) async fn follow(
+    recorder: &Arc<Recorder>,
+    logins: &Logins,
+    pod: Box<dyn Pod>,
+    mut attachment: Attachment,
+    slot: Option<Slot>,
+) -> Collection {
+    let mut follower = Follower { recorder, logins, pod: pod.as_ref(), slot, acked: recorder.last_witness_seq() };
+    let (end, mut failure) = (&recorder.end, String::new());
     for _ in 0..=REATTACHMENTS {
-        match listen(&session, pod.as_ref(), &mut attachment, &mut acked).await {
+        match follower.listen(&mut attachment).await {
             Ok(()) => {
-                if session.ended().await == Reason::SandboxDied
+                if end.wait().await == Reason::SandboxDied
                     && let Some(cause) = pod.cause_of_death().await
                 {
-                    session.refine_end(Reason::SandboxDied, cause);
+                    end.refine(&[Reason::SandboxDied], cause);
                 }
-                return;
+                return Collection::Settled;
             }
-            Err(cause) => failure = cause,
+            Err(Interruption::NotStored) => {
+                follower.vacate();
+                attachment.link.send(Order::Collect);
+                return Collection::Owed { pod, _stream: Some(attachment) };
+            }
+            Err(Interruption::Failed(cause)) => failure = cause,
         }
         if !attachment.link.lost().is_cancelled() {
             break;
         }
-        tracing::warn!(session = session.id(), failure, "lost a session's witness");
-        session.end(Reason::StreamLost);
-        pod.vacate();
-        match pod.reattach(acked).await {
+        tracing::warn!(failure, "lost a session's witness");
+        end.end(Reason::StreamLost);
+        follower.vacate();
+        match pod.reattach(follower.acked).await {
             Some(next) => attachment = next,
             None => break,
         }
     }
-    if let Some(cause) = pod.cause_of_death().await {
-        session.refine_end(Reason::StreamLost, cause);
-        session.refine_end(Reason::SandboxDied, cause);
+    match pod.cause_of_death().await {
+        Some(cause @ (Reason::OutOfMemory | Reason::DiskLimit)) => {
+            end.refine(&[Reason::StreamLost, Reason::SandboxDied, Reason::ClientClosed, Reason::ConnectionLost], cause);
+        }
+        Some(cause) => end.refine(&[Reason::StreamLost], cause),
+        None => {}
     }
-    session.gap(Reason::NotCollected, failure);
+    give_up(recorder, failure)
 }
 
-/// Records what comes over one stream, and orders the collection once the session has ended.
-async fn listen(
-    session: &Arc<Session>,
-    pod: &dyn Pod,
-    Attachment { link, witnessed }: &mut Attachment,
-    acked: &mut u64,
-) -> Result<(), String> {
-    let (mut observer, revoked, mut deadline) = (Observer::new(session), pod.revoked(), None);
-    let (mut ack_due, mut had_content) = (None, false);
-    loop {
-        let next = tokio::select! {
-            biased;
-            () = revoked.cancelled(), if !session.is_ending() => {
-                session.end(Reason::NotContained);
-                continue;
-            }
-            _ = session.ended(), if deadline.is_none() => {
-                pod.vacate();
-                link.send(Order::Collect);
-                deadline = Some(Instant::now() + COLLECTION_LIMIT);
-                continue;
-            }
-            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
-                return Err(format!("the comparison took more than {COLLECTION_LIMIT:?}"));
-            }
-            () = sleep_until(ack_due.unwrap_or_else(Instant::now)), if ack_due.is_some() => {
-                link.send(Order::Ack { seq: *acked });
-                ack_due = None;
-                continue;
-            }
-            next = witnessed.recv() => next.ok_or_else(|| link.failure())?,
-        };
-        match next {
-            Witnessed::Content(data) => {
-                had_content = true;
-                observer.content(&data);
-                link.send(Order::Credit { channel: EVIDENCE_CHANNEL, bytes: data.len() as u32 });
-            }
-            Witnessed::Observed { seq, micros, observation } => {
-                if observer.observe(seq, micros, observation) == Seen::All {
+fn give_up(recorder: &Recorder, cause: String) -> Collection {
+    recorder.gap(Reason::NotCollected, cause.clone());
+    if recorder.is_broken() { Collection::Lost(cause) } else { Collection::Settled }
+}
+
+struct Follower<'a> {
+    recorder: &'a Arc<Recorder>,
+    logins: &'a Logins,
+    pod: &'a dyn Pod,
+    slot: Option<Slot>,
+    /// The last observation that is stored.
+    acked: u64,
+}
+
+impl Follower<'_> {
+    fn vacate(&mut self) {
+        self.pod.vacate();
+        self.slot = None;
+    }
+
+    /// Records what comes over one stream, and orders the collection once the session has ended.
+    async fn listen(&mut self, Attachment { link, witnessed }: &mut Attachment) -> Result<(), Interruption> {
+        let (logins, end, revoked) = (self.logins, &self.recorder.end, self.pod.revoked());
+        let planting = |planter: &_, path: &str, before: &str, after: &str| logins.learn(planter, path, before, after);
+        let mut observer = Observer::new(self.recorder, &planting);
+        let (mut deadline, mut ack_due, mut had_content) = (None, None, false);
+        loop {
+            let next = tokio::select! {
+                biased;
+                () = revoked.cancelled(), if !end.is_ending() => {
+                    end.end(Reason::NotContained);
+                    continue;
+                }
+                _ = end.wait(), if deadline.is_none() => {
+                    self.vacate();
+                    link.send(Order::Collect);
+                    deadline = Some(Instant::now() + COLLECTION_TIMEOUT);
+                    continue;
+                }
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
+                    return Err(Interruption::Failed(format!("the comparison took more than {COLLECTION_TIMEOUT:?}")));
+                }
+                () = sleep_until(ack_due.unwrap_or_else(Instant::now)), if ack_due.is_some() => {
+                    link.send(Order::Ack { seq: self.acked });
+                    ack_due = None;
+                    continue;
+                }
+                next = witnessed.recv() => next.ok_or_else(|| Interruption::Failed(link.failure()))?,
+            };
+            match next {
+                Witnessed::Content(data) => {
+                    had_content = true;
+                    observer.content(&data);
+                    link.send(Order::Credit { channel: EVIDENCE_CHANNEL, bytes: data.len() as u32 });
+                }
+                Witnessed::Observed { observation: Observation::Collected, .. } => {
                     // A witness that a listener before this one had told to collect may be first to say so.
-                    session.end(Reason::SandboxDied);
+                    end.end(Reason::SandboxDied);
                     return Ok(());
                 }
-                *acked = seq;
-                if had_content && witnessed.is_empty() || seq % ACK_EVERY == 0 {
-                    link.send(Order::Ack { seq });
-                    (ack_due, had_content) = (None, false);
-                } else {
-                    ack_due.get_or_insert_with(|| Instant::now() + ACK_DELAY);
+                Witnessed::Observed { seq, micros, observation } => {
+                    observer.observe(seq, micros, observation).map_err(|NotStored| Interruption::NotStored)?;
+                    self.acked = seq;
+                    if had_content && witnessed.is_empty() || seq % ACK_EVERY == 0 {
+                        link.send(Order::Ack { seq });
+                        (ack_due, had_content) = (None, false);
+                    } else {
+                        ack_due.get_or_insert_with(|| Instant::now() + ACK_DELAY);
+                    }
                 }
             }
         }

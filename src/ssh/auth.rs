@@ -5,8 +5,9 @@ use russh::server::Auth;
 
 use super::config::methods;
 use super::visit::Visit;
+use crate::auth::logins::Admitted;
 use crate::event::{Body, Login, Reason, Text};
-use crate::session::{Admitted, Keep};
+use crate::session::lifecycle::Keep;
 
 /// A longer name is recorded and refused: no system has one.
 const USER_LIMIT: usize = 256;
@@ -18,45 +19,56 @@ pub(super) fn refusal() -> Auth {
 impl Visit {
     pub async fn try_password(&self, method: &str, user: &str, password: &[u8]) -> Auth {
         self.answered();
-        let logins = &self.connection.hub().logins;
-        let admitted = logins.password(self.connection.origin().src_ip, user, password).await;
+        let admitted = self.server.logins.password(self.connection.origin().src_ip, user, password).await;
         let login = Login { method: method.into(), password: Some(Text::from(password)), ..Login::default() };
         self.decide(user, login, admitted)
     }
 
-    /// `proved` says whether the client has signed with the key, or only asks whether it would do.
-    pub fn try_key(&self, user: &str, key: &PublicKey, proved: bool) -> Auth {
-        let text = PublicKey::from(key.key_data().clone()).to_openssh().unwrap_or_default();
-        let admitted = self.connection.hub().logins.key(user, &text);
-        if admitted.is_some() && !proved {
-            return Auth::Accept;
+    /// For a key that the client has not signed with, and may never.
+    pub fn offer_key(&self, user: &str, key: &PublicKey) -> Auth {
+        let (login, admitted) = self.key_login(user, key);
+        match admitted {
+            Some(Admitted { planted_by }) if self.count_offer() => {
+                self.connection.emit(Body::LoginOffered(Login { username: user.into(), planted_by, ..login }));
+                Auth::Accept
+            }
+            Some(_) => self.decide(user, Login { reason: Some(Reason::TooManyAttempts), ..login }, None),
+            None => self.decide(user, login, None),
         }
-        let fingerprint = Some(key.fingerprint(HashAlg::Sha256).to_string());
-        self.decide(
-            user,
-            Login { method: "publickey".into(), key: Some(text), fingerprint, ..Login::default() },
+    }
+
+    pub fn try_key(&self, user: &str, key: &PublicKey) -> Auth {
+        let (login, admitted) = self.key_login(user, key);
+        self.decide(user, login, admitted)
+    }
+
+    fn key_login(&self, user: &str, key: &PublicKey) -> (Login, Option<Admitted>) {
+        let text = PublicKey::from(key.key_data().clone()).to_openssh().unwrap_or_default();
+        let (admitted, fingerprint) =
+            (self.server.logins.key(user, &text), key.fingerprint(HashAlg::Sha256).to_string());
+        (
+            Login { method: "publickey".into(), key: Some(text), fingerprint: Some(fingerprint), ..Login::default() },
             admitted,
         )
     }
 
     fn decide(&self, user: &str, login: Login, admitted: Option<Admitted>) -> Auth {
-        let (connection, hub) = (&self.connection, self.connection.hub());
+        let (connection, registry) = (&self.connection, &self.server.registry);
         let login = Login { username: user.into(), ..login };
         let Some(Admitted { planted_by }) = admitted else {
             self.refused(login);
             return refusal();
         };
         let login = Login { planted_by, ..login };
-        let session = match hub.rejoin(connection, user) {
-            Some(session) => Ok(session),
+        let membership = match registry.rejoin(connection, user) {
+            Some(membership) => Ok(membership),
             None if user.len() > USER_LIMIT => Err(Reason::Limit),
-            None => hub.reserve(connection, user, Keep::WhileConnected),
+            None => registry.open(connection, user, Keep::WhileConnected),
         };
-        match session {
-            Ok(session) => {
+        match membership {
+            Ok(membership) => {
                 connection.emit(Body::LoginAccepted(login));
-                session.begin(connection);
-                self.logged_in(session);
+                self.logged_in(membership.begin(connection));
                 Auth::Accept
             }
             Err(reason) => {

@@ -8,6 +8,7 @@ use russh::server::Config;
 use russh::{MethodKind, MethodSet, Preferred, SshId, cipher, compression, kex, mac};
 
 use crate::api::SshSpec;
+use crate::event::Offer;
 
 /// Refused logins on one connection. OpenSSH allows 6; each further guess is evidence.
 pub(super) const MAX_ATTEMPTS: usize = 20;
@@ -62,6 +63,15 @@ const COMPRESSION: &[compression::Name] = &[compression::NONE, compression::ZLIB
 
 pub(super) fn methods() -> MethodSet {
     [MethodKind::PublicKey, MethodKind::Password, MethodKind::KeyboardInteractive].as_slice().into()
+}
+
+/// Whether the algorithms that a client's offer leads to are slow ones: any but elliptic curves.
+pub(super) fn is_costly(config: &Config, offer: &Offer) -> bool {
+    let ours = &config.preferred;
+    let kex = offer.kex_algorithms.iter().find(|name| ours.kex.iter().any(|own| own.as_ref() == *name));
+    let key = offer.host_key_algorithms.iter().find(|name| ours.key.iter().any(|own| own.as_str() == *name));
+    kex.is_some_and(|kex| !kex.starts_with("curve25519") && !kex.starts_with("ecdh"))
+        || key.is_some_and(|key| key.contains("rsa"))
 }
 
 pub(super) fn server(spec: &SshSpec, keys: Vec<PrivateKey>) -> Config {

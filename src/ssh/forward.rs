@@ -8,7 +8,7 @@ use russh::{Channel, ChannelMsg};
 use tokio::time::{Instant, timeout_at};
 
 use crate::event::{Body, Text};
-use crate::session::Connection;
+use crate::ingress::connection::Connection;
 
 const DATA_LIMIT: usize = 4096;
 /// How long the first bytes are waited for, and then those that follow them.

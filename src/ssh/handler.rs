@@ -14,7 +14,8 @@ use super::sink::ChannelSink;
 use super::visit::Visit;
 use super::{auth, forward};
 use crate::event::{Body, Reason, Text};
-use crate::session::channel::{self, Controls, Request};
+use crate::recorder::taps::context::ChannelContext;
+use crate::session::channel::{Controls, Request, request};
 use crate::wire::{Program, Raw, Size, Terminal};
 
 /// The most channels open at once on one connection. OpenSSH allows 10 that run something.
@@ -24,6 +25,8 @@ const COMMAND_LIMIT: usize = 128 * 1024 - 1;
 /// The most variables for one channel, and the most that is kept of a name or value.
 const VARIABLES: usize = 32;
 const TEXT_LIMIT: usize = 1024;
+/// Programs' channels count from 1 in the recording.
+const NO_CHANNEL: u32 = 0;
 
 pub(super) struct Handler {
     visit: Arc<Visit>,
@@ -66,6 +69,15 @@ impl Handler {
         self.visit.connection.emit(Body::ChannelRequested { kind: kind.into(), name: clip(name), value: clip(value) });
     }
 
+    /// Records input that is for no program. OpenSSH drops it too.
+    fn stray(&self, data: &[u8]) {
+        if let Some(session) = self.visit.session() {
+            let context =
+                ChannelContext::new(session.recorder.clone(), self.visit.connection.source.clone(), NO_CHANNEL);
+            let _ = context.record_input(None, data);
+        }
+    }
+
     fn start(&mut self, id: ChannelId, program: Program, ssh: &mut Session) -> Result<(), Error> {
         let (slot, Some(session)) = (self.channels.remove(&id), self.visit.session()) else {
             return ssh.channel_failure(id);
@@ -80,7 +92,7 @@ impl Handler {
         env.push(("SSH_CLIENT".into(), format!("{client} {}", origin.dst_port).into()));
         env.push(("SSH_CONNECTION".into(), format!("{client} {} {}", origin.dst_ip, origin.dst_port).into()));
         let sink = ChannelSink { writer, handle: ssh.handle() };
-        let controls = channel::start(session, &self.visit.connection, Request { program, env, terminal }, sink);
+        let controls = request::start(session, &self.visit.connection, Request { program, env, terminal }, sink);
         if input_ended {
             controls.end_input();
         }
@@ -101,7 +113,7 @@ impl Handler {
                 reply.accept().await;
                 session.touch();
                 let listening = forward::listen(connection, channel, kind, target, originator);
-                session.programs.spawn(self.forwards.track_future(listening));
+                session.tasks.spawn(self.forwards.track_future(listening));
             }
             None => {
                 connection.emit(forward::requested(kind, &target, &[], originator));
@@ -156,15 +168,15 @@ impl server::Handler for Handler {
     }
 
     async fn auth_publickey_offered(&mut self, user: &str, offer: PublicKeyOffer<'_>) -> Result<Auth, Error> {
-        Ok(self.visit.try_key(user, offer.public_key, false))
+        Ok(self.visit.offer_key(user, offer.public_key))
     }
 
     async fn auth_publickey(&mut self, user: &str, key: VerifiedPublicKey<'_>) -> Result<Auth, Error> {
-        Ok(self.visit.try_key(user, key.public_key, true))
+        Ok(self.visit.try_key(user, key.public_key))
     }
 
     async fn auth_openssh_certificate(&mut self, user: &str, certificate: &Certificate) -> Result<Auth, Error> {
-        Ok(self.visit.try_key(user, &PublicKey::from(certificate.public_key().clone()), true))
+        Ok(self.visit.try_key(user, &PublicKey::from(certificate.public_key().clone())))
     }
 
     async fn channel_open_session(
@@ -201,9 +213,17 @@ impl server::Handler for Handler {
     }
 
     async fn data(&mut self, id: ChannelId, data: &[u8], _: &mut Session) -> Result<(), Error> {
-        if let Some(controls) = self.running(id) {
-            controls.input(data).await;
+        match self.channels.get(&id) {
+            Some(Slot::Running(controls)) => controls.input(data).await,
+            Some(Slot::Preparing(_)) => self.stray(data),
+            // A forwarding channel has its own reader.
+            None => {}
         }
+        Ok(())
+    }
+
+    async fn extended_data(&mut self, _: ChannelId, _: u32, data: &[u8], _: &mut Session) -> Result<(), Error> {
+        self.stray(data);
         Ok(())
     }
 
@@ -262,7 +282,7 @@ impl server::Handler for Handler {
             return self.start(id, Program::Command(Bytes::copy_from_slice(command)), ssh);
         }
         if let Some(session) = self.visit.session() {
-            session.refused(&self.visit.connection, Reason::Limit, Some(command));
+            session.recorder.receive(&self.visit.connection.source, command.into()).refuse(Reason::Limit);
         }
         ssh.channel_failure(id)
     }

@@ -6,6 +6,7 @@ mod forward;
 mod handler;
 mod host_keys;
 mod opening;
+mod serve;
 mod sink;
 mod tap;
 mod visit;
@@ -17,15 +18,20 @@ use tokio::net::TcpListener;
 
 pub use host_keys::{HostKeyError, host_keys};
 
+use self::visit::Server;
 use crate::api::SshSpec;
 use crate::event::Protocol;
-use crate::session::{self, Hub};
+use crate::ingress::accept::accept;
+use crate::session::Hub;
 
 /// Runs until the hub stops.
 pub async fn serve(hub: Arc<Hub>, listener: TcpListener, spec: &SshSpec, keys: Vec<PrivateKey>) {
-    let config = Arc::new(config::server(spec, keys));
-    session::accept(hub, listener, Protocol::Ssh, move |connection, socket| {
-        visit::serve(config.clone(), connection, socket)
-    })
-    .await;
+    let server = Arc::new(Server {
+        config: Arc::new(config::server(spec, keys)),
+        login_timeout: *hub.config.spec.limits.login_timeout,
+        logins: hub.logins.clone(),
+        registry: hub.registry.clone(),
+    });
+    let serve = move |connection, socket| serve::serve(server.clone(), connection, socket);
+    accept(hub.gate.clone(), listener, Protocol::Ssh, serve).await;
 }

@@ -24,8 +24,8 @@ impl Sink for ChannelSink {
         };
     }
 
+    /// The status goes first: a client that has sent its own end of file may close the channel as soon as it gets ours.
     async fn finish(&self, exit: Option<Exit>) {
-        let _ = self.writer.eof().await;
         let id = self.writer.id();
         let _ = match exit {
             Some(Exit::Code(code)) => self.handle.exit_status_request(id, code.into()).await,
@@ -34,6 +34,7 @@ impl Sink for ChannelSink {
             }
             None => Ok(()),
         };
+        let _ = self.writer.eof().await;
         let _ = self.writer.close().await;
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::opening::PACKET_LIMIT;
 use super::visit::Visit;
-use crate::session::Socket;
+use crate::ingress::accept::Socket;
 
 /// What RFC 4253 has every server take. Only a very long command is larger.
 const USUAL_PACKET: usize = 35_000;

@@ -1,4 +1,4 @@
-//! One SSH connection from its first byte to the reason for its end.
+//! What is known of one SSH connection, from its first byte to the reason for its end.
 
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -8,56 +8,63 @@ use russh::server::Config;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::config::MAX_ATTEMPTS;
-use super::handler::Handler;
+use super::config::{MAX_ATTEMPTS, is_costly};
 use super::opening::{self, Opening};
-use super::tap::Tap;
 use crate::Locked;
+use crate::auth::logins::Logins;
 use crate::event::{Body, Client, Login, Reason, Text, for_terminal};
-use crate::session::{Connection, Session, Socket};
+use crate::ingress::connection::Connection;
+use crate::session::lifecycle::Session;
+use crate::session::registry::Registry;
 
 /// After a refused login paramiko asks for the login service again, russh says nothing, and both would wait for
 /// ever. The request is encrypted, so it shows only as bytes that get no answer. Any other client is given longer,
 /// since its bytes may be a keepalive while someone types.
-const PARAMIKO_PATIENCE: Duration = Duration::from_millis(500);
-const PATIENCE: Duration = Duration::from_secs(10);
+const PARAMIKO_TIMEOUT: Duration = Duration::from_millis(500);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How much of what is not SSH is kept.
 const GARBAGE_KEPT: usize = 256;
 
+/// What all of the SSH port's connections are given.
+pub(super) struct Server {
+    pub config: Arc<Config>,
+    pub login_timeout: Duration,
+    pub logins: Arc<Logins>,
+    pub registry: Arc<Registry>,
+}
+
 pub(super) struct Visit {
+    pub server: Arc<Server>,
     pub connection: Arc<Connection>,
     session: OnceLock<Arc<Session>>,
     state: Mutex<State>,
     changed: Notify,
 }
 
+#[derive(Default)]
 struct State {
     /// The client's first bytes, until they are understood.
     opening: Option<Vec<u8>>,
     is_paramiko: bool,
+    is_costly: bool,
     refusals: usize,
+    /// Keys that would have done, and that the client only asked about.
+    offers: usize,
     /// When bytes last came that neither an answer nor a login attempt has followed.
     unanswered: Option<Instant>,
 }
 
-pub(super) async fn serve(config: Arc<Config>, connection: Arc<Connection>, socket: Socket) {
-    let state = Mutex::new(State { opening: Some(Vec::new()), is_paramiko: false, refusals: 0, unanswered: None });
-    let visit = Arc::new(Visit { connection, session: OnceLock::new(), state, changed: Notify::new() });
-    let speaking = async {
-        let (tap, handler) = (Tap::new(socket, visit.clone()), Handler::new(visit.clone()));
-        let (_, running) = Box::pin(russh::server::start_stream(config, tap, handler)).await?;
-        Box::pin(running).await
-    };
-    let (reason, detail) = tokio::select! {
-        biased;
-        reason = visit.connection.dismissed() => (reason, None),
-        reason = visit.overdue() => (reason, None),
-        ending = speaking => visit.explain(ending),
-    };
-    visit.close(reason, detail);
-}
-
 impl Visit {
+    pub fn new(server: Arc<Server>, connection: Arc<Connection>) -> Arc<Self> {
+        let state = Mutex::new(State { opening: Some(Vec::new()), ..State::default() });
+        Arc::new(Self { server, connection, session: OnceLock::new(), state, changed: Notify::new() })
+    }
+
+    /// Whether a key exchange that takes milliseconds or more may be under way.
+    pub fn has_costly_handshake(&self) -> bool {
+        self.session().is_none() && self.state.locked().is_costly
+    }
+
     pub fn session(&self) -> Option<&Arc<Session>> {
         self.session.get()
     }
@@ -70,6 +77,13 @@ impl Visit {
     pub fn refused(&self, login: Login) {
         self.state.locked().refusals += 1;
         self.connection.emit(Body::LoginRefused(login));
+    }
+
+    /// Returns whether one more key may be told that it would do. russh counts no such answer as an attempt.
+    pub fn count_offer(&self) -> bool {
+        let mut state = self.state.locked();
+        state.offers += 1;
+        state.offers <= MAX_ATTEMPTS
     }
 
     /// Takes the bytes that russh is about to read.
@@ -89,6 +103,7 @@ impl Visit {
             Opening::Garbage => return Err(io::Error::new(ErrorKind::InvalidData, "not SSH")),
             Opening::Identified(client) => {
                 (state.opening, state.is_paramiko) = (None, client.version.lossy().contains("paramiko"));
+                state.is_costly = client.offer.as_ref().is_some_and(|offer| is_costly(&self.server.config, offer));
                 self.identified(client);
             }
         }
@@ -105,17 +120,16 @@ impl Visit {
     }
 
     /// Returns when the login has taken too long, or the session has ended.
-    async fn overdue(&self) -> Reason {
-        let login =
-            (self.connection.opened() + *self.connection.hub().config.spec.limits.login_timeout, Reason::LoginTimeout);
+    pub async fn overdue(&self) -> Reason {
+        let login = (self.connection.opened() + self.server.login_timeout, Reason::LoginTimeout);
         loop {
             if let Some(session) = self.session() {
                 return session.ended().await;
             }
             let stuck = {
                 let state = self.state.locked();
-                let patience = if state.is_paramiko { PARAMIKO_PATIENCE } else { PATIENCE };
-                state.unanswered.map(|since| (since + patience, Reason::RepeatedServiceRequest))
+                let timeout = if state.is_paramiko { PARAMIKO_TIMEOUT } else { SILENCE_TIMEOUT };
+                state.unanswered.map(|since| (since + timeout, Reason::RepeatedServiceRequest))
             };
             let (deadline, reason) = stuck.filter(|(deadline, _)| *deadline < login.0).unwrap_or(login);
             if deadline <= Instant::now() {
@@ -128,7 +142,7 @@ impl Visit {
         }
     }
 
-    fn explain(&self, ending: Result<(), russh::Error>) -> (Reason, Option<String>) {
+    pub fn explain(&self, ending: Result<(), russh::Error>) -> (Reason, Option<String>) {
         use russh::Error;
         use russh::keys::ssh_encoding::Error as Encoding;
         let reason = match &ending {
@@ -146,7 +160,7 @@ impl Visit {
         (reason, detail.map(|error| for_terminal(Text::clipped(error.to_string().as_bytes(), GARBAGE_KEPT).bytes())))
     }
 
-    fn close(&self, reason: Reason, mut detail: Option<String>) {
+    pub fn close(&self, reason: Reason, mut detail: Option<String>) {
         let first = self.state.locked().opening.take().unwrap_or_default();
         match opening::parse(&first) {
             Opening::Partial(Some(client)) | Opening::Identified(client) => self.identified(client),

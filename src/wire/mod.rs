@@ -11,7 +11,7 @@ pub mod layout;
 mod observation;
 mod raw;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
@@ -261,6 +261,8 @@ pub enum Question {
     KillForeground { channel: Channel },
     /// Where will the claimed user's programs start? Answered by `Path`.
     Home,
+    /// Which of the pod's network interfaces are up? Answered by `Interfaces`, by the witness itself.
+    Interfaces,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -274,4 +276,6 @@ pub enum Answer {
         awaits_input: bool,
     },
     Path(Raw),
+    /// Each interface's name and addresses, loopback's among them.
+    Interfaces(Vec<(String, Vec<IpAddr>)>),
 }

@@ -114,6 +114,8 @@ pub enum Gap {
     NoSeccomp,
     /// A stated limit on count, depth or size cut what is reported.
     Limit,
+    /// A call that init could not read was refused, and so its address is not known.
+    Unreadable,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,16 +15,24 @@ mod dns;
 #[path = "../../src/ssh/opening.rs"]
 mod opening;
 mod recovery;
-#[path = "../../src/session/channel/scp_stream.rs"]
+#[path = "../../src/recorder/taps/scp_stream.rs"]
 mod scp_stream;
+#[allow(dead_code)]
+#[path = "../../src/guest/sftp/packet.rs"]
+mod sftp_packet;
+#[allow(dead_code)]
+#[path = "../../src/recorder/taps/sftp_stream.rs"]
+mod sftp_stream;
 
 static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("FUZZ_TARGET").as_deref() {
     Ok("frames") => frames,
     Ok("kexinit") => kexinit,
     Ok("scp") => scp,
+    Ok("sftp-tap") => sftp_tap,
+    Ok("sftp-server") => sftp_server,
     Ok("dns") => query,
     Ok("recovery") => recovery::recover,
-    _ => panic!("FUZZ_TARGET must be frames, kexinit, scp, dns or recovery"),
+    _ => panic!("FUZZ_TARGET must be frames, kexinit, scp, sftp-tap, sftp-server, dns or recovery"),
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));
@@ -73,6 +81,49 @@ fn scp(input: &[u8]) {
     }
     stream.take_unfinished();
     assert_eq!(seen, input);
+}
+
+/// Every byte comes out once, a packet at a time, and no more than a packet is ever held.
+fn sftp_tap(input: &[u8]) {
+    let (mut packets, mut seen) = (sftp_stream::Packets::default(), Vec::new());
+    for data in input.split_inclusive(|byte| byte % 16 == 3) {
+        packets.feed(data);
+        while let Some((raw, packet)) = packets.next() {
+            seen.extend_from_slice(&raw);
+            let Some(mut packet) = packet else { continue };
+            assert_eq!((packet.kind, &packet.id.to_be_bytes()[..]), (raw[4], &raw[5..9]));
+            let name = packet.name().unwrap_or_default();
+            let data = match packet.kind {
+                sftp_stream::kind::WRITE => packet.u64().and_then(|_| packet.string()),
+                sftp_stream::kind::OPEN => packet.u32().and_then(|_| packet.permissions()).and(None),
+                _ => packet.permissions().and(None),
+            };
+            assert!(9 + name.len() + data.unwrap_or_default().len() <= raw.len());
+        }
+        assert!(packets.rest().len() < 4 + sftp_stream::PACKET_LIMIT);
+    }
+    assert_eq!([&seen, packets.rest()].concat(), input);
+}
+
+/// The box's server reads fields in any order, here one that the packet's id chooses, and each is the next bytes of
+/// the packet. What it then does with files is left out, since that would happen on this machine.
+fn sftp_server(mut input: &[u8]) {
+    let mut packet = Vec::new();
+    while sftp_packet::read(&mut input, &mut packet).unwrap_or(false) {
+        assert!(packet.len() <= sftp_packet::MAX_PACKET);
+        let mut fields = sftp_packet::Fields(&packet);
+        let (Ok(_), Ok(id)) = (fields.u8(), fields.u32()) else { continue };
+        for choice in id.to_be_bytes() {
+            let before = fields.0;
+            let encoded = match choice % 4 {
+                0 => fields.u32().map(|number| number.to_be_bytes().to_vec()),
+                1 => fields.u64().map(|number| number.to_be_bytes().to_vec()),
+                2 => fields.string().map(|string| [&(string.len() as u32).to_be_bytes(), string].concat()),
+                _ => fields.attributes().map(|_| before[..before.len() - fields.0.len()].to_vec()),
+            };
+            assert!(encoded.map_or(before.ends_with(fields.0), |encoded| [&encoded, fields.0].concat() == before));
+        }
+    }
 }
 
 /// A reply is no longer than its query, and is never itself answered.

@@ -84,6 +84,7 @@ spec:
                       - connection.opened
                       - connection.closed
                       - client.identified
+                      - login.offered
                       - login.accepted
                       - login.refused
                       - session.opened
@@ -93,6 +94,7 @@ spec:
                       - sandbox.refused
                       - terminal.opened
                       - channel.requested
+                      - command.queued
                       - command.started
                       - command.finished
                       - file.captured

@@ -17,6 +17,8 @@ pub(super) struct Health {
     /// Why the volume cannot be opened.
     obstacle: Mutex<Option<Verdict>>,
     serving: OnceLock<(Arc<Hub>, Arc<Pool>)>,
+    /// Which long-lived task has ended.
+    failure: OnceLock<String>,
 }
 
 impl Health {
@@ -30,14 +32,26 @@ impl Health {
         let _ = self.serving.set((hub, pool));
     }
 
+    pub fn failed(&self, failure: &str) {
+        tracing::error!("{failure}");
+        let _ = self.failure.set(failure.into());
+    }
+
     /// A listener that gives no shells stays ready, so that logins still reach it and are recorded.
     pub fn router(self: Arc<Self>, metrics: &ListenerMetrics) -> Router {
         let health = self.clone();
         let ready =
             async move || if health.serving.get().is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-        metrics::router(metrics.registry.clone())
+        let health = self.clone();
+        let alive = async move || match health.failure.get() {
+            None => (StatusCode::OK, "ok\n".into()),
+            Some(failure) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{failure}\n")),
+        };
+        Router::new()
+            .route("/healthz", get(alive))
             .route("/readyz", get(ready))
             .route("/status", get(async move || Json(self.status())))
+            .fallback_service(metrics::router(metrics.registry.clone()))
     }
 
     /// For the review port, which only the owner reaches.
@@ -68,5 +82,26 @@ impl Health {
         status.counts.connections = hub.metrics.connections_open.get() as u32;
         pool.report(&mut status);
         status
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::body::Body;
+    use axum::http::Request;
+    use tower::ServiceExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_has_ended_fails_the_liveness_probe_and_not_the_metrics() {
+        let health = Arc::new(Health::default());
+        let router = health.clone().router(&ListenerMetrics::new("h", &[]).unwrap());
+        let get = async |path| {
+            router.clone().oneshot(Request::get(path).body(Body::empty()).unwrap()).await.unwrap().status()
+        };
+        assert_eq!(get("/healthz").await, StatusCode::OK);
+        health.failed("the pool ended");
+        assert_eq!([get("/healthz").await, get("/metrics").await], [StatusCode::INTERNAL_SERVER_ERROR, StatusCode::OK]);
     }
 }

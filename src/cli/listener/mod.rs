@@ -1,6 +1,7 @@
 //! `skep listener`: wires one Honeypot's store, pods and protocols together, and stops them in order.
 
 mod health;
+mod supervisor;
 mod upkeep;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -14,18 +15,19 @@ use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
 use self::health::Health;
+use self::supervisor::Supervisor;
 use crate::api::{ListenerConfig, Verdict, names};
 use crate::event::Reason;
 use crate::evidence::store::{OpenError, Store};
 use crate::metrics::listener::ListenerMetrics;
 use crate::pods::{self, Pool};
-use crate::session::{self, Hub};
+use crate::session::Hub;
 use crate::{mcp, ssh};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// Of the pod's grace period. What is not sealed by then, the next listener seals.
-const STOP_PATIENCE: Duration = Duration::from_secs(names::LISTENER_GRACE_SECONDS as u64 - 10);
-const ALERT_PATIENCE: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(names::LISTENER_GRACE_SECONDS as u64 - 10);
+const ALERT_TIMEOUT: Duration = Duration::from_secs(5);
 const BACKLOG: i32 = 4096;
 
 #[derive(clap::Args)]
@@ -49,30 +51,38 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let health = Arc::new(Health::default());
     let mut told_to_stop = std::pin::pin!(super::signals::termination()?);
     allow_many_descriptors();
-    tokio::spawn(axum::serve(listen(names::METRICS_PORT)?, health.clone().router(&metrics)).into_future());
-    tokio::spawn(pods::answer_probes(listen(names::PROBE_PORT)?));
+    let mut supervisor = Supervisor::default();
+    supervisor
+        .spawn("metrics", axum::serve(listen(names::METRICS_PORT)?, health.clone().router(&metrics)).into_future());
+    supervisor.spawn("probe port", pods::answer_probes(listen(names::PROBE_PORT)?));
 
     // On loopback alone: it is reached by port-forward, and so by the owner's Kubernetes rights.
     let review = TcpListener::bind((Ipv4Addr::LOCALHOST, names::REVIEW_PORT)).await.context("cannot serve reviews")?;
-    tokio::spawn(crate::review::serve(names::EVIDENCE_DIR.into(), review, health.clone().alert_test()));
+    supervisor.spawn("review", crate::review::serve(names::EVIDENCE_DIR.into(), review, health.clone().alert_test()));
 
     let (hub, pool) = tokio::select! {
-        started = start(&args, config, metrics, &health) => started?,
+        started = start(&args, config, metrics, &health, &mut supervisor) => started?,
         () = &mut told_to_stop => return Ok(()),
     };
     tracing::info!(honeypot = hub.config.name, "listening");
-    told_to_stop.await;
+    // Without its pool or its upkeep a listener would break its promises, so it stops, and the kubelet starts another.
+    let failure = tokio::select! {
+        () = told_to_stop => None,
+        failure = supervisor.failure() => Some(failure),
+    };
+    failure.iter().for_each(|failure| health.failed(failure));
 
     tracing::info!("collecting and sealing the sessions");
     pool.stop();
-    let stopped = timeout(STOP_PATIENCE, async {
+    let stopped = timeout(STOP_TIMEOUT, async {
         hub.stop().await;
         pool.drained().await;
     });
     let stopped = stopped.await;
-    let _ = timeout(ALERT_PATIENCE, hub.alerts.drained()).await;
+    let _ = timeout(ALERT_TIMEOUT, hub.alerts.drained()).await;
     hub.logins.save().context("cannot save the planted credentials")?;
-    stopped.context("not every session was sealed in time; the next listener will see to them")
+    stopped.context("not every session was sealed in time; the next listener will see to them")?;
+    failure.map_or(Ok(()), |failure| Err(anyhow::anyhow!(failure)))
 }
 
 async fn start(
@@ -80,6 +90,7 @@ async fn start(
     config: Arc<ListenerConfig>,
     metrics: Arc<ListenerMetrics>,
     health: &Health,
+    supervisor: &mut Supervisor,
 ) -> anyhow::Result<(Arc<Hub>, Arc<Pool>)> {
     // The lock comes first: until it is held, the pods and the unsealed sessions may be another listener's.
     let store = loop {
@@ -95,21 +106,24 @@ async fn start(
     let client = pods::client().await.context("cannot make a Kubernetes client")?;
     let pool = Pool::new(client, config.clone(), metrics.clone(), &args.pod_ip).await;
     let hub = Hub::new(config.clone(), store, metrics, pool.clone());
-    session::recover(&hub, Reason::Interrupted, pool.orphans()).context("cannot list the unsealed sessions")?;
-    tokio::spawn(pool.clone().run());
-    tokio::spawn(upkeep::run(hub.clone()));
-    let alerting = hub.clone();
-    tokio::spawn(async move { alerting.alerts.deliver().await });
+    hub.registry.recover(Reason::Interrupted, pool.orphans()).context("cannot list the unsealed sessions")?;
+    supervisor.spawn("pool", pool.clone().run());
+    supervisor.spawn("upkeep", upkeep::watch_volume(hub.clone()));
+    supervisor.spawn("retention", upkeep::retain(hub.clone()));
+    if config.spec.alerts.webhook_secret.is_some() {
+        let alerts = hub.alerts.clone();
+        supervisor.spawn("alerts", async move { alerts.deliver().await });
+    }
 
     if let Some(spec) = config.spec.ssh.clone() {
         let (secret, private) =
             (spec.host_key_secret.as_ref().map(|_| Path::new(names::HOST_KEY_DIR)), hub.store.private());
         let keys = tokio::task::spawn_blocking(move || ssh::host_keys(secret, &private)).await??;
         let (hub, port) = (hub.clone(), listen(names::SSH_PORT)?);
-        tokio::spawn(async move { ssh::serve(hub, port, &spec, keys).await });
+        supervisor.spawn("SSH", async move { ssh::serve(hub, port, &spec, keys).await });
     }
     if let Some(spec) = config.spec.mcp.clone() {
-        tokio::spawn(mcp::serve(hub.clone(), listen(names::MCP_PORT)?, spec));
+        supervisor.spawn("MCP", mcp::serve(hub.clone(), listen(names::MCP_PORT)?, spec));
     }
     health.serving(hub.clone(), pool.clone());
     Ok((hub, pool))

@@ -1,52 +1,62 @@
 //! What a listener does for its volume between visits.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use crate::Locked;
+use tokio::task::JoinError;
+
 use crate::event::Reason;
 use crate::evidence::retention::Retention;
-use crate::session::{self, Hub};
+use crate::session::Hub;
 
 const EVERY: Duration = Duration::from_secs(1);
+/// How often the volume is searched for unsealed sessions that nothing is seeing through.
+const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
-pub(super) async fn run(hub: Arc<Hub>) {
+/// Apart from [`watch_volume`], so that a long survey does not hide a volume that has failed.
+pub(super) async fn retain(hub: Arc<Hub>) -> JoinError {
     let evidence = &hub.config.spec.evidence;
-    let retention = Mutex::new(Retention::new(*evidence.size, *evidence.retention));
-    // Apart, so that a long survey does not hide a volume that has failed.
-    tokio::join!(repeat(&hub, round), repeat(&hub, move |hub| retain(hub, &mut retention.locked())));
+    let mut retention = Retention::new(*evidence.size, *evidence.retention);
+    repeat(move || {
+        if let Err(error) = retention.tend_for(&hub.store, hub.as_ref()) {
+            tracing::warn!(%error, "cannot clear old evidence");
+        }
+        hub.metrics.evidence_bytes.set(hub.store.used() as i64);
+        hub.metrics.evidence_capacity.set(retention.capacity(&hub.store) as i64);
+    })
+    .await
 }
 
-async fn repeat(hub: &Arc<Hub>, work: impl Fn(&Arc<Hub>) + Send + Sync + 'static) {
-    let work = Arc::new(work);
-    loop {
-        let (hub, work) = (hub.clone(), work.clone());
-        if let Err(error) = tokio::task::spawn_blocking(move || work(&hub)).await {
-            tracing::error!(%error, "the volume's upkeep failed");
+pub(super) async fn watch_volume(hub: Arc<Hub>) -> JoinError {
+    let mut swept = Instant::now();
+    repeat(move || {
+        hub.store.check();
+        let works = hub.store.failure().is_none();
+        hub.metrics.recording.set(works.into());
+        if !works {
+            return hub.end_sessions(Reason::NotRecording);
         }
+        if swept.elapsed() > SWEEP_EVERY {
+            swept = Instant::now();
+            let _ = hub.store.watch(hub.registry.recover(Reason::NotRecording, HashMap::new()));
+        }
+        let _ = hub.store.watch(hub.logins.save());
+    })
+    .await
+}
+
+/// Ends only if `work` panics.
+async fn repeat(mut work: impl FnMut() + Send + 'static) -> JoinError {
+    loop {
+        let round = tokio::task::spawn_blocking(move || {
+            work();
+            work
+        });
+        work = match round.await {
+            Ok(work) => work,
+            Err(error) => return error,
+        };
         tokio::time::sleep(EVERY).await;
     }
-}
-
-fn retain(hub: &Hub, retention: &mut Retention) {
-    if let Err(error) = retention.tend(&hub.store, hub) {
-        tracing::warn!(%error, "cannot clear old evidence");
-    }
-    hub.metrics.evidence_bytes.set(hub.store.used() as i64);
-    hub.metrics.evidence_capacity.set(retention.capacity(&hub.store) as i64);
-}
-
-fn round(hub: &Arc<Hub>) {
-    let had_failed = hub.store.failure().is_some();
-    hub.store.check();
-    let works = hub.store.failure().is_none();
-    hub.metrics.recording.set(works.into());
-    if !works {
-        return hub.end_sessions(Reason::NotRecording);
-    }
-    if had_failed {
-        let _ = hub.store.watch(session::recover(hub, Reason::NotRecording, HashMap::new()));
-    }
-    let _ = hub.store.watch(hub.logins.save());
 }

@@ -2,6 +2,7 @@
 
 use super::source::Subject;
 use super::{Filters, Output, print};
+use crate::event::Reason;
 use crate::review::client::Client;
 use crate::review::describe::duration;
 use crate::review::request::{Listed, Order, Page, Summary};
@@ -78,6 +79,9 @@ fn scripts(sessions: &[Listed]) -> anyhow::Result<()> {
 }
 
 fn commands(summary: &Summary) -> String {
+    if summary.end_reason == Some(Reason::Damaged) {
+        return "(damaged: see skep verify)".into();
+    }
     let uploads =
         summary.files.iter().filter(|_| summary.commands.is_empty()).map(|file| format!("upload {}", file.path));
     let all = summary.commands.iter().cloned().chain(uploads).collect::<Vec<_>>().join("; ");

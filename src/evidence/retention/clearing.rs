@@ -1,12 +1,14 @@
 //! Chooses what goes, from one survey, and removes it.
 
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::net::IpAddr;
 use std::time::SystemTime;
 use std::{fs, io};
 
 use jiff::SignedDuration;
 
-use super::Owner;
+use super::owner::{Accountant, Removal};
 use super::survey::{Cost, Kind, Survey, of};
 use crate::event::{Reason, Time};
 use crate::evidence::format::SESSIONS;
@@ -14,7 +16,7 @@ use crate::evidence::store::Store;
 
 pub(super) struct Clearing<'a> {
     store: &'a Store,
-    owner: &'a dyn Owner,
+    owner: &'a dyn Accountant,
     survey: Survey,
     is_gone: Vec<bool>,
     /// The first removal that failed. The others are still tried.
@@ -22,7 +24,7 @@ pub(super) struct Clearing<'a> {
 }
 
 impl<'a> Clearing<'a> {
-    pub fn new(store: &'a Store, owner: &'a dyn Owner, survey: Survey) -> Self {
+    pub fn new(store: &'a Store, owner: &'a dyn Accountant, survey: Survey) -> Self {
         Self { store, owner, is_gone: vec![false; survey.items.len()], survey, failure: None }
     }
 
@@ -41,7 +43,8 @@ impl<'a> Clearing<'a> {
             .for_each(|day| drop(fs::remove_dir(day.path())));
     }
 
-    /// Brings one measure down to `target`: first from the sources that hold more than `share`, then oldest first.
+    /// Brings one measure down to `target`: first from the sources that hold more than `share`, then from all. Of
+    /// either, bare logins go first, and then the oldest.
     pub fn reduce(&mut self, measure: usize, target: u64, share: u64) {
         let weights = self.survey.weights(measure);
         let weight = |place: &usize| weights.get(*place).copied().unwrap_or(0);
@@ -49,7 +52,7 @@ impl<'a> Clearing<'a> {
         let mut largest = BinaryHeap::new();
         for (source, places) in sources.iter_mut().enumerate() {
             places.retain(|place| self.is_gone.get(*place) == Some(&false));
-            places.reverse();
+            places.sort_by_key(|place| Reverse((!self.is_bare(*place), *place)));
             largest.push((places.iter().map(weight).sum::<u64>(), source));
         }
         // What a source holds past its share in open sessions is not made up for by others: those are ended instead.
@@ -58,8 +61,8 @@ impl<'a> Clearing<'a> {
             && let Some((held, source)) = largest.pop().filter(|(held, _)| *held > share)
             && let Some(places) = sources.get_mut(source)
         {
-            if let Some(oldest) = places.iter().rposition(|place| self.open_session(*place).is_none()) {
-                let place = places.remove(oldest);
+            if let Some(next) = places.iter().rposition(|place| self.open_session(*place).is_none()) {
+                let place = places.remove(next);
                 self.remove(place, Reason::Space);
                 largest.push((held - weight(&place), source));
             } else if self.store.failure().is_none() {
@@ -67,11 +70,16 @@ impl<'a> Clearing<'a> {
                 promised += held;
             }
         }
-        for place in 0..self.survey.items.len() {
+        let (bare, others): (Vec<_>, Vec<_>) = (0..self.survey.items.len()).partition(|place| self.is_bare(*place));
+        for place in bare.into_iter().chain(others) {
             if of(self.left(), measure) > target + promised {
                 self.remove(place, Reason::Space);
             }
         }
+    }
+
+    fn is_bare(&self, place: usize) -> bool {
+        self.survey.items.get(place).is_some_and(|item| matches!(item.kind, Kind::Session { is_bare: true, .. }))
     }
 
     fn open_session(&self, place: usize) -> Option<&str> {
@@ -92,8 +100,9 @@ impl<'a> Clearing<'a> {
             Kind::Stray => self.store.remove_capture(&path),
         };
         *is_gone = true;
+        let source = if let Kind::Session { source, .. } = item.kind { Some(source) } else { None };
         let (path, cost, captures) = (item.path.clone(), item.cost, std::mem::take(&mut item.captures));
-        if !self.account(removed, reason, &path, cost) {
+        if !self.account(removed, reason, &path, source, cost) {
             return;
         }
         for place in captures {
@@ -101,12 +110,19 @@ impl<'a> Clearing<'a> {
             capture.users -= 1;
             if capture.users == 0 {
                 let (path, cost) = (capture.path(), [capture.bytes, 1]);
-                self.account(self.store.remove_capture(&self.store.root().join(&path)), reason, &path, cost);
+                self.account(self.store.remove_capture(&self.store.root().join(&path)), reason, &path, source, cost);
             }
         }
     }
 
-    fn account(&mut self, removed: io::Result<bool>, reason: Reason, path: &str, [bytes, inodes]: Cost) -> bool {
+    fn account(
+        &mut self,
+        removed: io::Result<bool>,
+        reason: Reason,
+        path: &str,
+        source: Option<IpAddr>,
+        [bytes, inodes]: Cost,
+    ) -> bool {
         let is_removed = removed.unwrap_or_else(|error| {
             self.failure.get_or_insert_with(|| io::Error::new(error.kind(), format!("cannot remove {path}: {error}")));
             false
@@ -115,7 +131,7 @@ impl<'a> Clearing<'a> {
             let [all_bytes, all_inodes] = self.survey.total;
             self.survey.total = [all_bytes.saturating_sub(bytes), all_inodes.saturating_sub(inodes)];
             self.store.correct_used(bytes, 0);
-            self.owner.removed(reason, path, bytes);
+            self.owner.removed(Removal { reason, path, size: bytes, source });
         }
         is_removed
     }

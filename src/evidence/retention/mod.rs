@@ -4,6 +4,7 @@
 //! calls for it, or when evidence may have expired.
 
 mod clearing;
+mod owner;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -12,15 +13,20 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
+pub use owner::Owner;
+pub(crate) use owner::{Accountant, Removal};
+
 use self::clearing::Clearing;
 use self::survey::{BYTES, Cost, Survey, of};
 use super::store::Store;
-use crate::event::Reason;
 
 /// Percentages of the capacity: where clearing starts, where it stops, and what one source may keep.
 const HIGH: u64 = 80;
 const LOW: u64 = 70;
 const SHARE: u64 = 25;
+/// Where a survey that came for another cause starts clearing. The running count may be a little ahead of the volume,
+/// and would otherwise bring on one survey after another.
+const NEARLY_HIGH: u64 = (HIGH + LOW) / 2;
 /// A volume on which others have left less than this is not worth giving up evidence for.
 const HOPELESS: Cost = [1024 * 1024, 32];
 /// Surveys for age come this many times in the retention period, and at least once an hour.
@@ -29,13 +35,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 /// A journal file takes this part of the capacity, within these bounds.
 const JOURNAL_PARTS: u64 = 64;
 const JOURNAL_SIZES: (u64, u64) = (64 * 1024, 64 * 1024 * 1024);
-
-/// What retention needs of the listener.
-pub trait Owner {
-    fn removed(&self, reason: Reason, path: &str, size: u64);
-    /// The session holds more than its source's share, and cannot be removed while it is open.
-    fn end_session(&self, id: &str);
-}
 
 pub struct Retention {
     size: u64,
@@ -54,11 +53,15 @@ impl Retention {
 
     /// The bytes that evidence may take: `evidence.size`, or less on a volume that has less.
     pub fn capacity(&self, store: &Store) -> u64 {
-        self.size.min(store.used().saturating_add(of(free(store.root()), BYTES)))
+        capacity(self.size, store)
     }
 
     /// To be called every second or so, from one thread. It costs next to nothing unless there is work.
     pub fn tend(&mut self, store: &Store, owner: &dyn Owner) -> io::Result<()> {
+        self.tend_for(store, &owner)
+    }
+
+    pub(crate) fn tend_for(&mut self, store: &Store, owner: &dyn Accountant) -> io::Result<()> {
         store.release_captures();
         let (capacity, [_, free_inodes], started) = (self.capacity(store), free(store.root()), Instant::now());
         store.limit_journal((capacity / JOURNAL_PARTS).clamp(JOURNAL_SIZES.0, JOURNAL_SIZES.1));
@@ -73,12 +76,12 @@ impl Retention {
         cleared
     }
 
-    fn clear(&mut self, store: &Store, owner: &dyn Owner, free: impl Fn(&Path) -> Cost) -> io::Result<()> {
+    fn clear(&mut self, store: &Store, owner: &dyn Accountant, free: impl Fn(&Path) -> Cost) -> io::Result<()> {
         let counted = store.used();
         let survey = Survey::take(store)?;
         let ([bytes, inodes], [free_bytes, free_inodes]) = (survey.total, free(store.root()));
         store.correct_used(counted, bytes);
-        let room = [bytes.saturating_add(free_bytes), inodes.saturating_add(free_inodes)];
+        let room = [(bytes + store.spooled()).saturating_add(free_bytes), inodes.saturating_add(free_inodes)];
         self.inodes = inodes.saturating_add(free_inodes);
 
         let mut clearing = Clearing::new(store, owner, survey);
@@ -86,13 +89,22 @@ impl Retention {
         for (measure, limit) in [self.size, u64::MAX].into_iter().enumerate() {
             let (room, used) = (of(room, measure), of(clearing.left(), measure));
             let capacity = if room < of(HOPELESS, measure) { limit } else { limit.min(room) };
-            // The running count may be a little ahead, and would bring on one survey after another.
-            if used > percent(capacity, (HIGH + LOW) / 2) {
+            if used > percent(capacity, NEARLY_HIGH) {
                 clearing.reduce(measure, percent(capacity, LOW), percent(capacity, SHARE));
             }
         }
         clearing.failure.map_or(Ok(()), Err)
     }
+}
+
+/// What spools take counts as free: they give it back, so no evidence is removed for them.
+pub(crate) fn capacity(size: u64, store: &Store) -> u64 {
+    size.min((store.used() + store.spooled()).saturating_add(of(free(store.root()), BYTES)))
+}
+
+/// How many bytes evidence may grow by before any can be removed for space.
+pub(crate) fn headroom(capacity: u64, store: &Store) -> u64 {
+    percent(capacity, NEARLY_HIGH).saturating_sub(store.used())
 }
 
 fn percent(whole: u64, part: u64) -> u64 {

@@ -10,7 +10,9 @@ use std::time::SystemTime;
 use serde::Deserialize;
 
 use crate::event::{Time, source_of};
-use crate::evidence::format::{CHANGES, EVENTS, FILES, INDEX, JOURNAL, METADATA, PRIVATE, SEAL, SESSIONS};
+use crate::evidence::format::{
+    CHANGES, EVENTS, FILES, INDEX, JOURNAL, METADATA, PRIVATE, RECORDING, SEAL, SESSIONS, TRANSCRIPT,
+};
 use crate::evidence::store::{BLOCK, Store};
 use crate::evidence::writer::CHANGES_DRAFT;
 
@@ -33,7 +35,12 @@ pub(super) struct Item {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
-    Session { source: IpAddr, is_open: bool },
+    /// A bare one holds nothing that the journal lacks: its visitor logged in, and sent no command or file.
+    Session {
+        source: IpAddr,
+        is_open: bool,
+        is_bare: bool,
+    },
     Journal,
     Stray,
 }
@@ -103,12 +110,21 @@ impl Survey {
         struct Summary {
             src_ip: IpAddr,
             ended: Option<Time>,
+            pod: Option<String>,
         }
         let (id, directory, cost) = (name(entry), entry.path(), measure(entry));
         self.total = add(self.total, cost);
         let is_open = store.is_open(date, &id)?;
         let summary =
             fs::read(directory.join(METADATA)).ok().and_then(|json| serde_json::from_slice::<Summary>(&json).ok());
+        let is_empty = |name: &&str| fs::metadata(directory.join(name)).is_ok_and(|file| file.len() == 0);
+        let ran_nothing = summary.as_ref().is_some_and(|summary| summary.pod.is_none())
+            && [TRANSCRIPT, RECORDING].iter().all(is_empty);
+        // An event has its source under the same name.
+        let summary = summary.or_else(|| {
+            let events = BufReader::new(File::open(directory.join(EVENTS)).ok()?);
+            serde_json::Deserializer::from_reader(events).into_iter().next()?.ok()
+        });
         let source = summary.as_ref().map_or(Ipv4Addr::UNSPECIFIED.into(), |summary| source_of(summary.src_ip));
         let time =
             summary.and_then(|summary| summary.ended).map_or_else(|| modified(&directory), |ended| ended.0.into());
@@ -119,7 +135,8 @@ impl Survey {
         for place in &captures {
             self.captures.get_mut(*place as usize).into_iter().for_each(|capture| capture.users += 1);
         }
-        let (kind, path) = (Kind::Session { source, is_open }, format!("{SESSIONS}/{date}/{id}").into());
+        let is_bare = ran_nothing && captures.is_empty();
+        let (kind, path) = (Kind::Session { source, is_open, is_bare }, format!("{SESSIONS}/{date}/{id}").into());
         self.items.push(Item { kind, path, time, cost, captures: captures.into() });
         Ok(())
     }

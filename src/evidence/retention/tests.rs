@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::event::{Body, Event, Origin, Time, Via};
+use crate::event::{Body, Event, Origin, Reason, Time, Via};
 use crate::evidence::format::{JOURNAL, Metadata, session_dir};
 use crate::evidence::writer::{Log, SessionWriter};
 
@@ -77,7 +77,7 @@ impl Volume {
 
     fn clear(&self, size: usize, free: Cost) {
         self.store.release_captures();
-        Retention::new(size as u64, 30 * DAY).clear(&self.store, self, |_| free).unwrap();
+        Retention::new(size as u64, 30 * DAY).clear(&self.store, &(self as &dyn Owner), |_| free).unwrap();
     }
 
     /// Whether the session is there, which it must be whole or not at all.
@@ -109,7 +109,7 @@ fn a_capture_that_comes_again_after_the_survey_is_kept() {
     volume.store.release_captures();
     let survey = Survey::take(&volume.store).unwrap();
     let new = volume.visit(2, 0, &[(1, 9)]);
-    Clearing::new(&volume.store, &volume, survey).expire(SystemTime::now() - 30 * DAY);
+    Clearing::new(&volume.store, &(&volume as &dyn Owner), survey).expire(SystemTime::now() - 30 * DAY);
     assert!(!volume.has(&old) && volume.has(&new));
 }
 
@@ -151,6 +151,25 @@ fn a_flood_loses_its_own_sessions_and_an_open_one_is_ended() {
     volume.clear(2048 * KIB, AMPLE);
     assert!(volume.has(&other) && volume.has(&open));
     assert_eq!(volume.ended.take(), [open.metadata.session]);
+}
+
+#[test]
+fn bare_logins_go_before_older_sessions_that_hold_captures() {
+    let volume = Volume::new();
+    let rich: Vec<_> = (1..9).map(|source| volume.visit(source, 20, &[(source, 50 * KIB)])).collect();
+    let bare: Vec<_> = (10..30).map(|source| volume.visit(source, 30 - u32::from(source), &[])).collect();
+    volume.clear(1100 * KIB, AMPLE);
+    assert!(rich.iter().all(|visit| volume.has(visit)));
+    assert!(!volume.has(&bare[0]) && volume.has(&bare[19]));
+}
+
+#[test]
+fn what_spools_take_of_the_volume_costs_no_evidence() {
+    let volume = Volume::new();
+    let visits: Vec<_> = (0..20).map(|source| volume.visit(source, 1, &[(source, 100 * KIB)])).collect();
+    volume.store.set_spooled(2000 * KIB as u64);
+    volume.clear(usize::MAX, [100_000, u64::MAX]);
+    assert!(visits.iter().all(|visit| volume.has(visit)));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Looks into a visitor's process: its memory, and the files that its paths lead to.
 
 use std::fs::{self, File};
-use std::net::{IpAddr, SocketAddr};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 
@@ -121,15 +121,8 @@ impl Caller {
         (argv, false)
     }
 
-    /// An IPv4 or IPv6 `sockaddr`.
-    pub fn socket_address(&self, address: u64) -> Option<SocketAddr> {
-        let [family_low, family_high, port @ .., a, b, c, d] = self.bytes::<8>(address)?;
-        let ip = match i32::from(u16::from_le_bytes([family_low, family_high])) {
-            libc::AF_INET => IpAddr::from([a, b, c, d]),
-            libc::AF_INET6 => IpAddr::from(self.bytes::<16>(address.checked_add(8)?)?).to_canonical(),
-            _ => return None,
-        };
-        Some(SocketAddr::new(ip, u16::from_be_bytes(port)))
+    pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        File::options().write(true).open(format!("/proc/{}/mem", self.thread))?.write_all_at(bytes, address)
     }
 
     pub fn descriptor_path(&self, fd: i32) -> String {

@@ -1,6 +1,5 @@
 //! Works out what a held system call is about to do, and whether the witness must hear of it first.
 
-use std::net::{IpAddr, UdpSocket};
 use std::os::fd::OwnedFd;
 
 use libc::AT_FDCWD;
@@ -8,13 +7,12 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::caller::{Caller, Target};
-use super::filter::{self, Syscall};
+use super::filter;
+use super::sockets::{self, Unreadable, Wanted};
+use super::syscalls::{self, Syscall, socketcall};
 use crate::guest::link::Call;
 use crate::guest::procs;
-use crate::wire::{Attempt, Process, Raw};
-
-/// The most messages of one `sendmmsg` that are looked at.
-const MAX_MESSAGES: u64 = 1024;
+use crate::wire::{Process, Raw};
 
 pub enum Verdict {
     /// Of no interest.
@@ -25,45 +23,61 @@ pub enum Verdict {
     Refuse(Call, i32),
     /// An exec whose arguments can be read only after it.
     FollowExec,
-    /// A connect whose target can be read only after it.
-    FollowConnect,
+    /// Never goes on: init does it in the caller's place.
+    MakeSocket(Wanted),
 }
 
 pub fn judge(notification: &libc::seccomp_notif) -> Verdict {
-    let Some((architecture, call)) = filter::identify(&notification.data) else { return Verdict::Pass };
-    let verdict = match Caller::open(notification.pid, architecture.word) {
-        Some(caller) => interpret(&caller, call, notification.data.args),
-        None => Some(match call {
-            Syscall::Execve | Syscall::Execveat => Verdict::FollowExec,
-            Syscall::Connect | Syscall::Socketcall => Verdict::FollowConnect,
-            Syscall::Sendto | Syscall::Sendmsg | Syscall::Sendmmsg => Verdict::Pass,
-            _ => hold(Call::Remove { paths: vec![None] }),
-        }),
+    let Some((architecture, call)) = syscalls::identify(&notification.data) else { return Verdict::Pass };
+    // A 64-bit program can make a 32-bit call with more in its registers than the kernel will look at.
+    let arguments = notification.data.args.map(|value| value & u64::MAX >> (64 - 8 * architecture.word));
+    match (call, Caller::open(notification.pid, architecture.word)) {
+        (Syscall::Connect | Syscall::Sendto | Syscall::Sendmsg | Syscall::Sendmmsg | Syscall::Socketcall, caller) => {
+            let verdict = caller.ok_or(Unreadable).and_then(|caller| network(caller, call, arguments));
+            verdict.unwrap_or(Verdict::Refuse(Call::Unreadable, libc::ECONNREFUSED))
+        }
+        (_, Some(caller)) => interpret(&caller, call, arguments).unwrap_or(Verdict::Pass),
+        (Syscall::Execve | Syscall::Execveat, None) => Verdict::FollowExec,
+        (_, None) => hold(Call::Remove { paths: vec![None] }),
+    }
+}
+
+/// Only what is known to stay in the pod passes.
+fn network(caller: Caller, call: Syscall, arguments @ [a, b, ..]: [u64; 6]) -> Result<Verdict, Unreadable> {
+    if call != Syscall::Socketcall {
+        let Some(target) = sockets::remote_target(&caller, call, arguments)? else { return Ok(Verdict::Pass) };
+        let (kind, error) = sockets::refusal(&caller, a as i32);
+        return Ok(Verdict::Refuse(Call::Attempt { kind, target: target.to_string() }, error));
+    }
+    let (call, count) = match a as u32 {
+        socketcall::SOCKET => (Syscall::Socket, 3),
+        socketcall::SOCKETPAIR => (Syscall::Socket, 4),
+        socketcall::CONNECT => (Syscall::Connect, 3),
+        socketcall::SENDTO => (Syscall::Sendto, 6),
+        socketcall::SENDMSG => (Syscall::Sendmsg, 3),
+        socketcall::SENDMMSG => (Syscall::Sendmmsg, 4),
+        _ => return Err(Unreadable),
     };
-    verdict.unwrap_or(Verdict::Pass)
+    let mut arguments = [0; 6];
+    for (index, argument) in arguments.iter_mut().enumerate().take(count) {
+        *argument = caller.word(b, index).ok_or(Unreadable)?;
+    }
+    if call != Syscall::Socket {
+        return network(caller, call, arguments);
+    }
+    let [family, kind, protocol, pair_at, ..] = arguments.map(|argument| argument as u32);
+    Ok(Verdict::MakeSocket(Wanted { caller, family, kind, protocol, pair_at: (count == 4).then_some(pair_at.into()) }))
 }
 
 fn hold(call: Call) -> Verdict {
     Verdict::Hold(call, None)
 }
 
-fn interpret(caller: &Caller, call: Syscall, [a, b, c, d, e, _]: [u64; 6]) -> Option<Verdict> {
+fn interpret(caller: &Caller, call: Syscall, [a, b, c, d, ..]: [u64; 6]) -> Option<Verdict> {
     let fd = a as i32;
     match call {
         Syscall::Execve => exec(caller, AT_FDCWD, a, b),
         Syscall::Execveat => exec(caller, fd, b, c),
-        Syscall::Connect => reach(caller, fd, b),
-        Syscall::Sendto => reach(caller, fd, e),
-        // A message header starts with its address, and is eight words long in an array.
-        Syscall::Sendmsg => reach(caller, fd, caller.word(b, 0)?),
-        Syscall::Sendmmsg => {
-            (0..c.min(MAX_MESSAGES) as usize).find_map(|index| reach(caller, fd, caller.word(b, 8 * index)?))
-        }
-        Syscall::Socketcall => {
-            let known = [(3, Syscall::Connect), (11, Syscall::Sendto), (16, Syscall::Sendmsg), (20, Syscall::Sendmmsg)];
-            let (_, call) = known.into_iter().find(|(number, _)| *number == a)?;
-            interpret(caller, call, std::array::from_fn(|index| caller.word(b, index).unwrap_or(0)))
-        }
         Syscall::Open => open(caller, AT_FDCWD, a, b as i32),
         Syscall::Openat => open(caller, fd, b, c as i32),
         Syscall::Openat2 => open(caller, fd, b, i32::from_le_bytes(caller.bytes(c)?)),
@@ -76,7 +90,7 @@ fn interpret(caller: &Caller, call: Syscall, [a, b, c, d, e, _]: [u64; 6]) -> Op
         Syscall::Renameat => remove(caller, &[(fd, b), (c as i32, d)]),
         Syscall::Link => Some(hold(Call::Link { source: name(caller, AT_FDCWD, a)? })),
         Syscall::Linkat => Some(hold(Call::Link { source: name(caller, fd, b)? })),
-        Syscall::Prctl | Syscall::IoUringSetup => None,
+        _ => None,
     }
 }
 
@@ -102,23 +116,6 @@ fn exec(caller: &Caller, directory: i32, path: u64, argv: u64) -> Option<Verdict
 fn is_guest(target: &Target) -> bool {
     let own = rustix::fs::stat("/proc/self/exe");
     own.is_ok_and(|own| (own.st_dev, own.st_ino) == (target.stat.st_dev, target.stat.st_ino))
-}
-
-fn reach(caller: &Caller, socket: i32, address: u64) -> Option<Verdict> {
-    let target = caller.socket_address(address).filter(|target| !is_local(target.ip()))?;
-    let mut protocol = [0; 32];
-    rustix::fs::getxattr(caller.descriptor_path(socket), "system.sockprotoname", &mut protocol).ok()?;
-    let (kind, error) = match protocol {
-        [b'U', b'D', b'P', ..] => (Attempt::Udp, libc::ENETUNREACH),
-        _ => (Attempt::Tcp, libc::ECONNREFUSED),
-    };
-    Some(Verdict::Refuse(Call::Attempt { kind, target: target.to_string() }, error))
-}
-
-pub fn is_local(ip: IpAddr) -> bool {
-    // Binding works for the pod's own addresses, and for those of many receivers.
-    let for_many = ip.is_multicast() || matches!(ip, IpAddr::V4(ip) if ip.octets().ends_with(&[255]));
-    ip.is_loopback() || ip.is_unspecified() || (!for_many && UdpSocket::bind((ip, 0)).is_ok())
 }
 
 fn open(caller: &Caller, directory: i32, path: u64, flags: i32) -> Option<Verdict> {

@@ -1,159 +1,162 @@
-//! The seccomp filter: which of a visitor's system calls are held, on each architecture that the kernel runs.
+//! The seccomp filters: which sockets the kernel denies a visitor, and which of their calls it holds for init.
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, sock_filter};
+use libc::{AF_INET, AF_NETLINK, AF_UNIX, IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Syscall {
-    Execve,
-    Execveat,
-    Connect,
-    Sendto,
-    Sendmsg,
-    Sendmmsg,
-    Socketcall,
-    Open,
-    Openat,
-    Openat2,
-    Creat,
-    Truncate,
-    Ftruncate,
-    Unlink,
-    Unlinkat,
-    Rmdir,
-    Rename,
-    Renameat,
-    Link,
-    Linkat,
-    Prctl,
-    IoUringSetup,
-}
-
-use Syscall::*;
-
-pub struct Architecture {
-    audit: u32,
-    /// The size of a pointer.
-    pub word: usize,
-    calls: &'static [(u32, Syscall)],
-}
-
-#[rustfmt::skip]
-#[cfg(target_arch = "x86_64")]
-const ARCHITECTURES: &[Architecture] = &[
-    Architecture { audit: 0xc000_003e, word: 8, calls: &[
-        (257, Openat), (2, Open), (437, Openat2), (85, Creat), (59, Execve), (322, Execveat), (42, Connect),
-        (44, Sendto), (46, Sendmsg), (307, Sendmmsg), (76, Truncate), (77, Ftruncate), (87, Unlink), (263, Unlinkat),
-        (84, Rmdir), (82, Rename), (264, Renameat), (316, Renameat), (86, Link), (265, Linkat), (157, Prctl),
-        (425, IoUringSetup),
-    ] },
-    Architecture { audit: 0x4000_0003, word: 4, calls: &[
-        (295, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (358, Execveat), (102, Socketcall),
-        (362, Connect), (369, Sendto), (370, Sendmsg), (345, Sendmmsg), (92, Truncate), (193, Truncate),
-        (93, Ftruncate), (194, Ftruncate), (10, Unlink), (301, Unlinkat), (40, Rmdir), (38, Rename), (302, Renameat),
-        (353, Renameat), (9, Link), (303, Linkat), (172, Prctl), (425, IoUringSetup),
-    ] },
-];
-
-#[rustfmt::skip]
-#[cfg(target_arch = "aarch64")]
-const ARCHITECTURES: &[Architecture] = &[
-    Architecture { audit: 0xc000_00b7, word: 8, calls: &[
-        (56, Openat), (437, Openat2), (221, Execve), (281, Execveat), (203, Connect), (206, Sendto), (211, Sendmsg),
-        (269, Sendmmsg), (45, Truncate), (46, Ftruncate), (35, Unlinkat), (38, Renameat), (276, Renameat),
-        (37, Linkat), (167, Prctl), (425, IoUringSetup),
-    ] },
-    Architecture { audit: 0x4000_0028, word: 4, calls: &[
-        (322, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (387, Execveat), (283, Connect),
-        (290, Sendto), (296, Sendmsg), (374, Sendmmsg), (92, Truncate), (193, Truncate), (93, Ftruncate),
-        (194, Ftruncate), (10, Unlink), (328, Unlinkat), (40, Rmdir), (38, Rename), (329, Renameat), (382, Renameat),
-        (9, Link), (330, Linkat), (172, Prctl), (425, IoUringSetup),
-    ] },
-];
-
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-const ARCHITECTURES: &[Architecture] = &[];
+use super::bpf::{Code, allow, argument, fail, hold, if_among, if_any_set, if_equal, mask, program};
+use super::syscalls::Syscall::*;
+use super::syscalls::socketcall::*;
 
 /// The flags with which an open can change a file.
 pub const WRITING: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
 /// The bit of `O_TMPFILE` that is not `O_DIRECTORY`.
 const NAMELESS: u32 = 0o2000_0000;
-/// Numbers from here on are x32's, which would get past the table.
-const X32: u32 = 0x4000_0000;
+/// The bits of a socket's type that are no flags.
+const SOCKET_TYPE: u32 = 0xf;
 
-/// Offsets in `seccomp_data`, on a little-endian machine.
-const NUMBER: u32 = 0;
-const ARCH: u32 = 4;
-const fn argument(index: u32) -> u32 {
-    16 + 8 * index
+/// For all of the box, init included. It leaves only the sockets that stay in the pod, and those that the proof of
+/// containment covers: TCP and UDP over IPv4. A link-local IPv6 address gets past many plugins' policies.
+pub fn confining() -> Code {
+    let protocols = [
+        argument(2),
+        if_among(&[0, IPPROTO_TCP as u32, IPPROTO_UDP as u32], &allow()),
+        if_equal(IPPROTO_ICMP as u32, fail(libc::EACCES)),
+        fail(libc::EPROTONOSUPPORT),
+    ];
+    let types = [
+        argument(1),
+        mask(SOCKET_TYPE),
+        if_among(&[SOCK_STREAM as u32, SOCK_DGRAM as u32], &protocols.concat()),
+        if_equal(SOCK_RAW as u32, fail(libc::EPERM)),
+        fail(libc::ESOCKTNOSUPPORT),
+    ];
+    let families = [
+        argument(0),
+        if_among(&[AF_UNIX as u32, AF_NETLINK as u32], &allow()),
+        if_equal(AF_INET as u32, types.concat()),
+        fail(libc::EAFNOSUPPORT),
+    ];
+    program(|call| match call {
+        Socket => families.concat(),
+        // io_uring makes sockets, opens, deletes and connects without a system call.
+        IoUringSetup => fail(libc::ENOSYS),
+        _ => Code::new(),
+    })
 }
 
-pub fn identify(data: &libc::seccomp_data) -> Option<(&'static Architecture, Syscall)> {
-    let architecture = ARCHITECTURES.iter().find(|architecture| architecture.audit == data.arch)?;
-    Some((architecture, architecture.calls.iter().find(|(number, _)| *number == data.nr as u32)?.1))
-}
-
-/// Empty on an architecture that has no table.
-pub fn program() -> Vec<sock_filter> {
-    let mut program = Vec::new();
-    for architecture in ARCHITECTURES {
-        let mut block = vec![load(NUMBER), jump(BPF_JGE, X32, 0, 1), fail(libc::ENOSYS)];
-        for &(number, call) in architecture.calls {
-            let rule = rule(call);
-            block.push(jump(BPF_JEQ, number, 0, rule.len()));
-            block.extend(rule);
-        }
-        block.push(ALLOW);
-        program.extend([load(ARCH), jump(BPF_JEQ, architecture.audit, 0, block.len())]);
-        program.extend(block);
-    }
-    program.extend((!program.is_empty()).then_some(ALLOW));
-    program
-}
-
-fn rule(call: Syscall) -> Vec<sock_filter> {
-    match call {
+/// For visitors, where calls can be held. A `socketcall` has its arguments in memory, where no filter can look, so one
+/// that makes a socket never goes on: init makes the socket in its place, under [`confining`].
+pub fn holding() -> Code {
+    program(|call| match call {
         // No watch sees a file without a name. Programs fall back on a named one, as on many filesystems.
-        Open | Openat => vec![
-            load(argument(if call == Open { 1 } else { 2 })),
-            jump(BPF_JSET, NAMELESS, 0, 1),
-            fail(libc::EOPNOTSUPP),
-            jump(BPF_JSET, WRITING, 0, 1),
-            HOLD,
-            ALLOW,
-        ],
+        Open | Openat => [
+            argument(if call == Open { 1 } else { 2 }),
+            if_any_set(NAMELESS, fail(libc::EOPNOTSUPP)),
+            if_any_set(WRITING, hold()),
+            allow(),
+        ]
+        .concat(),
         // Without an address's length it is a send on a socket whose connect was seen.
-        Sendto => vec![load(argument(5)), jump(BPF_JEQ, 0, 1, 0), HOLD, ALLOW],
+        Sendto => [argument(5), if_equal(0, allow()), hold()].concat(),
+        Socketcall => {
+            [argument(0), if_among(&[SOCKET, SOCKETPAIR, CONNECT, SENDTO, SENDMSG, SENDMMSG], &hold()), allow()]
+                .concat()
+        }
         // A process that made itself undumpable could not be read, so that succeeds and does nothing.
-        Prctl => vec![
-            load(argument(0)),
-            jump(BPF_JEQ, libc::PR_SET_DUMPABLE as u32, 0, 3),
-            load(argument(1)),
-            jump(BPF_JEQ, 0, 0, 1),
-            fail(0),
-            ALLOW,
-        ],
-        // io_uring opens, deletes and connects without a system call.
-        IoUringSetup => vec![fail(libc::ENOSYS)],
-        _ => vec![HOLD],
+        Prctl => {
+            let ignored = [argument(1), if_equal(0, fail(0)), allow()].concat();
+            [argument(0), if_equal(libc::PR_SET_DUMPABLE as u32, ignored), allow()].concat()
+        }
+        Socket | IoUringSetup => Code::new(),
+        _ => hold(),
+    })
+}
+
+/// For visitors, where calls cannot be held, and so nobody can make a socket for a `socketcall`.
+pub fn unattended() -> Code {
+    program(|call| match call {
+        Socketcall => [argument(0), if_among(&[SOCKET, SOCKETPAIR], &fail(libc::EAFNOSUPPORT)), allow()].concat(),
+        _ => Code::new(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use libc::{SECCOMP_RET_ALLOW as ALLOW, SECCOMP_RET_ERRNO as ERRNO, SECCOMP_RET_USER_NOTIF as HOLD};
+
+    use super::*;
+    use crate::guest::init::bpf::run;
+    use crate::guest::init::syscalls::{ARCHITECTURES, Syscall};
+
+    /// The verdict for each number that the call has, on each architecture.
+    fn verdicts(program: &Code, call: Syscall, arguments: &[i64]) -> Vec<u32> {
+        let arguments: Vec<_> = arguments.iter().map(|argument| *argument as u64).collect();
+        let numbers =
+            ARCHITECTURES.iter().flat_map(|arch| arch.calls.iter().map(|(number, call)| (arch.audit, number, call)));
+        numbers
+            .filter(|(.., known)| **known == call)
+            .map(|(arch, number, _)| run(program, arch, *number, &arguments))
+            .collect()
     }
-}
 
-const ALLOW: sock_filter = verdict(libc::SECCOMP_RET_ALLOW);
-const HOLD: sock_filter = verdict(libc::SECCOMP_RET_USER_NOTIF);
+    fn always(program: &Code, call: Syscall, arguments: &[i64], verdict: u32) -> bool {
+        verdicts(program, call, arguments).iter().all(|found| *found == verdict)
+    }
 
-const fn fail(errno: i32) -> sock_filter {
-    verdict(libc::SECCOMP_RET_ERRNO | errno as u32)
-}
+    #[test]
+    fn only_local_sockets_and_ipv4s_tcp_and_udp_can_be_made() {
+        let (program, mut allowed) = (confining(), Vec::new());
+        for (family, kind) in (0..64).flat_map(|family| (0..16).map(move |kind| (family, kind))) {
+            for protocol in [0, 1, 6, 17, 33, 58, 132, 136, 255, 256, 262] {
+                let flagged = [1 << 32 | family, kind | i64::from(libc::SOCK_CLOEXEC), protocol];
+                let found = verdicts(&program, Socket, &flagged);
+                assert_eq!(found, [found[0]; 4], "socket and socketpair agree, with 64 bits and with 32");
+                allowed.extend((found[0] == ALLOW && ![1, 16].contains(&family)).then_some((family, kind, protocol)));
+            }
+        }
+        assert_eq!(allowed, [(2, 1, 0), (2, 1, 6), (2, 1, 17), (2, 2, 0), (2, 2, 6), (2, 2, 17)]);
+        assert!(always(&program, Socket, &[AF_UNIX.into(), 1, 0], ALLOW));
+        assert!(always(&program, Socket, &[libc::AF_INET6.into(), 1, 0], ERRNO | libc::EAFNOSUPPORT as u32));
+    }
 
-const fn verdict(k: u32) -> sock_filter {
-    sock_filter { code: BPF_RET as u16, jt: 0, jf: 0, k }
-}
+    #[test]
+    fn no_other_way_to_a_socket_is_allowed() {
+        let absent = ERRNO | libc::ENOSYS as u32;
+        assert!(always(&confining(), IoUringSetup, &[], absent));
+        assert_eq!(run(&confining(), ARCHITECTURES[0].audit, 0x4000_0000 + 41, &[10, 1, 0]), absent, "x32");
+        assert_eq!(run(&confining(), 0x1234, 41, &[10, 1, 0]), absent, "an unknown architecture");
+        for call in [SOCKET, SOCKETPAIR].map(|call| 1 << 32 | i64::from(call)) {
+            assert!(always(&holding(), Socketcall, &[call], HOLD));
+            assert!(always(&unattended(), Socketcall, &[call], ERRNO | libc::EAFNOSUPPORT as u32));
+        }
+    }
 
-const fn load(k: u32) -> sock_filter {
-    sock_filter { code: (BPF_LD | BPF_W | BPF_ABS) as u16, jt: 0, jf: 0, k }
-}
+    #[test]
+    fn what_names_an_address_runs_a_program_or_changes_a_file_is_held_and_little_else() {
+        let program = holding();
+        for call in [Execve, Execveat, Connect, Sendmsg, Sendmmsg, Openat2, Truncate, Unlinkat, Renameat, Linkat] {
+            assert!(always(&program, call, &[], HOLD), "{call:?}");
+        }
+        assert!(always(&program, Sendto, &[0, 0, 0, 0, 0, 16], HOLD) && always(&program, Sendto, &[], ALLOW));
+        assert!(always(&program, Openat, &[0, 0, libc::O_WRONLY.into()], HOLD) && always(&program, Openat, &[], ALLOW));
+        assert!(always(&program, Openat, &[0, 0, libc::O_TMPFILE.into()], ERRNO | libc::EOPNOTSUPP as u32));
+        assert!(always(&program, Prctl, &[libc::PR_SET_DUMPABLE.into(), 0], ERRNO));
+        assert!(always(&program, Prctl, &[libc::PR_SET_DUMPABLE.into(), 1], ALLOW));
+        assert_eq!(run(&program, ARCHITECTURES[0].audit, libc::SYS_read as u32, &[]), ALLOW);
+    }
 
-/// Skips `then` instructions if the test holds, and `otherwise` if not.
-const fn jump(test: u32, k: u32, then: usize, otherwise: usize) -> sock_filter {
-    sock_filter { code: (BPF_JMP | test) as u16, jt: then as u8, jf: otherwise as u8, k }
+    #[test]
+    fn the_tables_agree_with_the_c_library() {
+        use libc::*;
+        let known = [
+            (SYS_socket, Socket),
+            (SYS_socketpair, Socket),
+            (SYS_connect, Connect),
+            (SYS_sendto, Sendto),
+            (SYS_sendmsg, Sendmsg),
+            (SYS_sendmmsg, Sendmmsg),
+            (SYS_io_uring_setup, IoUringSetup),
+            (SYS_execve, Execve),
+        ];
+        assert!(known.iter().all(|(number, call)| ARCHITECTURES[0].calls.contains(&(*number as u32, *call))));
+    }
 }

@@ -2,13 +2,16 @@
 
 mod account;
 mod bait;
+mod bpf;
 mod caller;
 mod calls;
 mod filter;
 mod foreground;
 mod handover;
 mod notifier;
+mod sockets;
 mod spawn;
+mod syscalls;
 
 use std::collections::HashMap;
 use std::os::unix::process::CommandExt;
@@ -58,9 +61,19 @@ pub fn run() -> io::Result<()> {
     }
     let children = sys::signal_fd(libc::SIGCHLD)?;
     let (link, events) = handover::meet_witness().doing("meeting the witness")?;
-    let events = notifier::start(events)?;
-    let (leaders, dying, planted) = Default::default();
-    let mut init = Init { link, events, account: None, planted, leaders, dying };
+    let (events, confined) = notifier::start(events)?;
+    let unconfined = confined
+        .err()
+        .map(|error| format!("the runtime takes no seccomp filter, so the box cannot be confined: {error}"));
+    let mut init = Init {
+        link,
+        events,
+        unconfined,
+        account: None,
+        planted: Vec::new(),
+        leaders: HashMap::new(),
+        dying: Vec::new(),
+    };
     loop {
         let mut fds = [PollFd::new(&init.link, PollFlags::IN), PollFd::new(&children, PollFlags::IN)];
         wait(&mut fds, (!init.dying.is_empty()).then_some(Duration::from_millis(2)))?;
@@ -83,6 +96,8 @@ pub fn run() -> io::Result<()> {
 struct Init {
     link: Link,
     events: Events,
+    /// Why the box must take no visitor.
+    unconfined: Option<String>,
     /// `None` before the claim and after the halt.
     account: Option<Account>,
     /// The files and directories that were made for bait.
@@ -100,6 +115,9 @@ struct Dying {
 
 impl Init {
     fn serve(&mut self, request: Request) -> io::Result<()> {
+        if let Some(cause) = &self.unconfined {
+            return self.link.send(&Reply::Failed(cause.clone()), &[]);
+        }
         let reply = match request {
             Request::Prepare(bait) => match bait::place(&bait, &mut self.planted) {
                 Ok(places) => {

@@ -13,22 +13,20 @@ use rustix::process::Resource;
 
 use super::caller::Identity;
 use super::calls::{self, Verdict};
-use super::filter;
+use super::{filter, sockets};
 use crate::Locked;
 use crate::guest::link::{self, Call, Event, Link};
 use crate::guest::poll::{is_ready, wait};
 use crate::guest::threads::spawn_vital;
 use crate::guest::{procs, sys};
 
-/// An image that sets this variable to `off` gets no filter, for runtimes on which it misbehaves.
+/// In an image that sets this variable to `off` no call is held, for runtimes on which that misbehaves.
 pub const SWITCH: &str = "SKEP_SECCOMP";
-/// How often processes are listed when there is no filter.
+/// How often processes are listed when calls are not held.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const ROUNDS_PER_SOCKET_POLL: u32 = 10;
 /// How long the arguments of an exec that could not be read beforehand are waited for.
-const EXEC_PATIENCE: Duration = Duration::from_millis(50);
-/// How long a connect that could not be read beforehand gets to show among the sockets.
-const CONNECT_PATIENCE: Duration = Duration::from_millis(2);
+const EXEC_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// The sending side of the event socket, which both threads use.
 #[derive(Clone)]
@@ -40,8 +38,10 @@ impl Events {
     }
 }
 
-/// Starts the thread, and then puts the calling one, and so all its children, under the filter.
-pub fn start(link: Link) -> io::Result<Events> {
+/// Confines all of the box, starts the thread, and then has the calling one's calls held, and so all its children's.
+/// Also returns whether confining worked: without it the box must take no visitor.
+pub fn start(link: Link) -> io::Result<(Events, io::Result<()>)> {
+    let confined = sys::install_filter(&mut filter::confining());
     let events = Events(Arc::new(Mutex::new(link.socket().try_clone()?)));
     let (give, take) = mpsc::channel();
     let notifier = Notifier { link, events: events.clone(), queue: VecDeque::new(), connections: HashSet::new() };
@@ -49,11 +49,14 @@ pub fn start(link: Link) -> io::Result<Events> {
         Ok(listener) => notifier.serve(listener),
         Err(cause) => notifier.poll(cause),
     })?;
-    give.send(install()).map_err(io::Error::other)?;
-    Ok(events)
+    let listener = hold_calls();
+    let confined =
+        confined.and_then(|()| if listener.is_ok() { Ok(()) } else { sys::install_filter(&mut filter::unattended()) });
+    give.send(listener).map_err(io::Error::other)?;
+    Ok((events, confined))
 }
 
-fn install() -> io::Result<OwnedFd> {
+fn hold_calls() -> io::Result<OwnedFd> {
     if env::var_os(SWITCH).is_some_and(|value| value == "off") {
         return Err(io::Error::other(format!("the image sets {SWITCH}=off")));
     }
@@ -63,7 +66,7 @@ fn install() -> io::Result<OwnedFd> {
     if version < vec![5, 5] {
         return Err(io::Error::other(format!("Linux {release} is older than 5.5")));
     }
-    sys::install_filter(&mut filter::program())
+    sys::install_holding_filter(&mut filter::holding())
 }
 
 /// Root in the box can lower init's limits. Without descriptors it would see nothing, so the box must end instead.
@@ -91,26 +94,24 @@ impl Notifier {
                 continue;
             };
             ensure_sight()?;
-            let mut refusal = None;
+            let mut result = None;
             match if call.pid == 1 { Verdict::Pass } else { calls::judge(&call) } {
                 Verdict::Pass => {}
                 Verdict::Hold(held, fd) => self.tell(held, fd, Some(listener))?,
                 Verdict::Refuse(held, error) => {
                     self.tell(held, None, Some(listener))?;
-                    refusal = Some(error);
+                    result = Some(Err(error));
                 }
-                Verdict::FollowConnect => {
-                    sys::answer_notification(listener, call.id, None);
-                    thread::sleep(CONNECT_PATIENCE);
-                    self.report_connections(Some(listener))?;
-                    continue;
+                Verdict::MakeSocket(wanted) => {
+                    let made = wanted.provide(listener, call.id);
+                    result = Some(made.map_err(|error| error.raw_os_error().unwrap_or(libc::EFAULT)));
                 }
                 Verdict::FollowExec => {
                     self.follow_exec(listener, &call)?;
                     continue;
                 }
             }
-            sys::answer_notification(listener, call.id, refusal);
+            sys::answer_notification(listener, call.id, result);
         }
     }
 
@@ -133,7 +134,7 @@ impl Notifier {
     }
 
     fn follow_exec(&mut self, listener: BorrowedFd, call: &libc::seccomp_notif) -> io::Result<()> {
-        let (before, deadline) = (procs::command_line(call.pid), Instant::now() + EXEC_PATIENCE);
+        let (before, deadline) = (procs::command_line(call.pid), Instant::now() + EXEC_TIMEOUT);
         sys::answer_notification(listener, call.id, None);
         while Instant::now() < deadline && procs::Job::of(call.pid).is_some_and(|job| !job.is_zombie) {
             let now = procs::command_line(call.pid);
@@ -152,12 +153,12 @@ impl Notifier {
         process.map_or(Ok(()), |process| self.tell(Call::Exec { process, nameless: None }, None, listener))
     }
 
-    fn report_connections(&mut self, listener: Option<BorrowedFd>) -> io::Result<()> {
+    fn report_connections(&mut self) -> io::Result<()> {
         let reported = std::mem::take(&mut self.connections);
         for (inode, target) in procs::unanswered_connections() {
             self.connections.insert(inode);
-            if !reported.contains(&inode) && !calls::is_local(target.ip()) {
-                self.tell(Call::Unanswered { inode, target: target.to_string() }, None, listener)?;
+            if !reported.contains(&inode) && !sockets::is_local(target.ip()) {
+                self.tell(Call::Unanswered { inode, target: target.to_string() }, None, None)?;
             }
         }
         Ok(())
@@ -180,7 +181,7 @@ impl Notifier {
             seen = now;
             // Reading the table of sockets goes through all of the node's, which takes milliseconds.
             if round % ROUNDS_PER_SOCKET_POLL == 0 && !seen.is_empty() {
-                self.report_connections(None)?;
+                self.report_connections()?;
             }
             round = round.wrapping_add(1);
             thread::sleep(POLL_INTERVAL);

@@ -8,6 +8,7 @@ mod channel;
 mod disk;
 mod dns;
 mod files;
+mod interfaces;
 mod limits;
 mod probe;
 mod recorder;

@@ -60,43 +60,54 @@ impl Probe {
     }
 
     /// The result, once every target is decided or the time is up.
-    pub fn advance(&mut self) -> Option<Report> {
-        self.undecided.retain(|(index, target, socket)| {
+    pub fn advance(&mut self) -> io::Result<Option<Report>> {
+        for (index, target, socket) in std::mem::take(&mut self.undecided) {
             let outcome = match target {
                 // A second connect tells how the first one fares.
-                Target::Tcp(address) => rustix::net::connect(socket, address),
-                Target::Dns(_) => rustix::io::read(socket, &mut [0; 1]).map(drop),
+                Target::Tcp(address) => rustix::net::connect(&socket, &address),
+                Target::Dns(_) => rustix::io::read(&socket, &mut [0; 1]).map(drop),
             };
-            // A reset comes only from a server that had accepted.
-            if matches!(outcome, Ok(()) | Err(Errno::ISCONN | Errno::CONNRESET | Errno::PIPE)) {
-                self.reached.push(*index);
+            match outcome {
+                // A reset comes only from a server that had accepted.
+                Ok(()) | Err(Errno::ISCONN | Errno::CONNRESET | Errno::PIPE) => self.reached.push(index),
+                Err(Errno::AGAIN | Errno::ALREADY) => self.undecided.push((index, target, socket)),
+                Err(error) => closed_by(error, target)?,
             }
-            matches!(outcome, Err(Errno::AGAIN | Errno::ALREADY))
-        });
-        (self.undecided.is_empty() || Instant::now() >= self.deadline).then(|| {
+        }
+        Ok((self.undecided.is_empty() || Instant::now() >= self.deadline).then(|| {
             self.reached.sort_unstable();
             Report::Probed { id: self.id, reached: std::mem::take(&mut self.reached) }
-        })
+        }))
     }
 }
 
-/// `None` if the network refuses at once, or the pod lacks the target's IP family.
+/// `None` if the network refuses at once.
 fn dial(target: Target, sockets: &Sockets) -> io::Result<Option<OwnedFd>> {
     let (address, kind) = match target {
         Target::Tcp(address) => (address, SocketType::STREAM),
         Target::Dns(address) => (address, SocketType::DGRAM),
     };
     let family = if matches!(address, SocketAddr::V4(_)) { AddressFamily::INET } else { AddressFamily::INET6 };
-    let socket = match rustix::net::socket_with(family, kind, SocketFlags::NONBLOCK, None) {
-        Err(Errno::AFNOSUPPORT) => return Ok(None),
-        socket => socket?,
-    };
+    let socket = rustix::net::socket_with(family, kind, SocketFlags::NONBLOCK, None)?;
     sockets.add(rustix::fs::fstat(&socket)?.st_ino);
     let mut outcome = rustix::net::connect(&socket, &address);
     if kind == SocketType::DGRAM {
         outcome = outcome.and_then(|()| rustix::net::send(&socket, dns::ROOT_QUERY, SendFlags::empty()).map(drop));
     }
-    Ok(matches!(outcome, Ok(()) | Err(Errno::INPROGRESS)).then_some(socket))
+    match outcome {
+        Ok(()) | Err(Errno::INPROGRESS) => Ok(Some(socket)),
+        Err(error) => closed_by(error, target).map(|()| None),
+    }
+}
+
+/// `Ok` for the answer of a route or a filter, which a visitor would get too. Any other error, such as a lack of
+/// ports or buffers, says only that nothing was sent.
+fn closed_by(error: Errno, (Target::Tcp(address) | Target::Dns(address)): Target) -> io::Result<()> {
+    match error {
+        Errno::CONNREFUSED | Errno::TIMEDOUT | Errno::PERM | Errno::ACCESS | Errno::NOPROTOOPT => Ok(()),
+        Errno::NETUNREACH | Errno::HOSTUNREACH | Errno::HOSTDOWN | Errno::NONET => Ok(()),
+        _ => Err(io::Error::other(format!("nothing could be sent to {address}: {error}"))),
+    }
 }
 
 #[cfg(test)]
@@ -119,7 +130,17 @@ mod tests {
         let mut probe = Probe::start(7, &targets, 60_000, &Sockets::default()).unwrap();
         let (_, asker) = resolver.recv_from(&mut [0; 512]).unwrap();
         resolver.send_to(b"anything", asker).unwrap();
-        let report = std::iter::repeat_with(|| probe.advance()).flatten().next();
+        let report = std::iter::repeat_with(|| probe.advance().unwrap()).flatten().next();
         assert_eq!(report, Some(Report::Probed { id: 7, reached: vec![1, 2] }));
+    }
+
+    #[test]
+    fn a_probe_that_cannot_be_sent_proves_nothing() {
+        // A link-local address without an interface is refused before any packet is made.
+        let unsendable = Target::Tcp("[fe80::1]:80".parse().unwrap());
+        assert!(Probe::start(7, &[unsendable], 1, &Sockets::default()).is_err());
+        for error in [Errno::ADDRNOTAVAIL, Errno::NOBUFS, Errno::AGAIN] {
+            assert!(closed_by(error, unsendable).is_err());
+        }
     }
 }

@@ -114,6 +114,10 @@ impl Recorder {
                     self.attempts.note(Attempt::Tcp, target.into(), &self.shared.backlog);
                 }
             }
+            Call::Unreadable => self.shared.backlog.gap(
+                Gap::Unreadable,
+                "a connect or send could not be read, as after a change of user, and was refused; its address is unknown",
+            ),
             Call::Create => {}
             Call::Open { path, appends } => self.files.before_open(path, appends),
             Call::Truncate { path } => self.files.before_truncate(path),

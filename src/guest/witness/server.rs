@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags};
 
 use super::channel::Pipes;
+use super::interfaces;
 use super::limits::Limits;
 use super::probe::Probe;
 use super::shared::Shared;
@@ -23,7 +24,7 @@ use crate::wire::{
 
 /// How often the limits are checked during a visit.
 const TICK: Duration = Duration::from_millis(50);
-/// How long a visitor's processes may run while no listener is attached.
+/// How long a visitor's processes may run while no listener is heard from. One that works pings every 5 s.
 const UNATTENDED_LIMIT: Duration = Duration::from_secs(30);
 /// How long init gets to stop the visitor before the box is given up.
 const HALT_PATIENCE: Duration = Duration::from_secs(10);
@@ -142,7 +143,10 @@ impl Server {
             self.owes_ready = false;
             stream.send(&Report::Ready(host.clone()));
         }
-        self.probes.retain_mut(|probe| probe.advance().inspect(|report| stream.send(report)).is_none());
+        self.probes.retain_mut(|probe| {
+            let failed = |error| Some(Report::Failed { message: format!("probing: {error}") });
+            probe.advance().unwrap_or_else(failed).inspect(|report| stream.send(report)).is_none()
+        });
         if !stream.has_room() {
             stream.flush()?;
         }
@@ -153,9 +157,6 @@ impl Server {
     fn tick(&mut self) {
         self.next_tick = Instant::now() + TICK;
         self.hurry_evidence();
-        if self.stream.is_some() {
-            self.attended_at = Instant::now();
-        }
         match self.phase {
             Phase::Halting(since) if since.elapsed() > HALT_PATIENCE => self.lose_box(),
             Phase::Running if self.session.is_some() => {
@@ -275,6 +276,7 @@ impl Server {
     fn hear_listener(&mut self) -> io::Result<()> {
         self.stream.as_mut().map(Stream::fill).transpose()?;
         while let Some(order) = self.stream.as_mut().map(Stream::take).transpose()?.flatten() {
+            self.attended_at = Instant::now();
             self.obey(order);
         }
         Ok(())
@@ -342,7 +344,7 @@ impl Server {
         } else if self.phase != Phase::Running || !self.ask(&Request::Claim { user }, &[]) {
             self.fail("the box has died");
         } else {
-            (self.session, self.attended_at) = (Some(session), Instant::now());
+            self.session = Some(session);
         }
     }
 
@@ -362,6 +364,12 @@ impl Server {
     fn put_question(&mut self, id: u32, question: Question) {
         let request = match question {
             Question::IsDirectory { path } => Request::IsDirectory { id, path },
+            Question::Interfaces => {
+                return match interfaces::list() {
+                    Ok(found) => self.report(Report::Answer { id, answer: Answer::Interfaces(found) }),
+                    Err(error) => self.fail(&format!("listing the network interfaces: {error}")),
+                };
+            }
             Question::Home => Request::Home { id },
             Question::KillForeground { channel } => Request::KillForeground { id, channel },
             Question::Foreground { channel } => {

@@ -31,7 +31,7 @@ impl Monitors {
         let Some(monitor) = monitors.get(&id.uid) else {
             let (sender, reports) = watch::channel(report);
             monitors.insert(id.uid.clone(), sender);
-            tokio::spawn(monitor::run(context.clone(), id, reports));
+            tokio::spawn(monitor::supervise(context.clone(), id, reports));
             return;
         };
         monitor.send_if_modified(|last| {

@@ -45,7 +45,15 @@ const COUNTS_INTERVAL: Duration = Duration::from_secs(5);
 const ROUND_DEADLINE: Duration = Duration::from_secs(15);
 const MAX_WARNINGS: usize = 16;
 
-pub async fn run(context: Arc<Context>, id: Identity, mut reports: watch::Receiver<Report>) {
+/// Starts the monitor again if it panics: a status that stood still could go on saying `Contained`.
+pub async fn supervise(context: Arc<Context>, id: Identity, reports: watch::Receiver<Report>) {
+    while let Err(error) = tokio::spawn(run(context.clone(), id.clone(), reports.clone())).await {
+        tracing::error!(%error, honeypot = %id, "a Honeypot's monitor failed");
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+async fn run(context: Arc<Context>, id: Identity, mut reports: watch::Receiver<Report>) {
     let _ = context.listeners.wait_until_ready().await;
     let key = ObjectRef::new(&id.name).within(&id.namespace);
     let now = Instant::now();

@@ -14,7 +14,7 @@ use jiff::civil::Date;
 
 use super::summary::summarise;
 use crate::Locked;
-use crate::event::Time;
+use crate::event::{Reason, Time};
 use crate::evidence::read::{Place, Volume};
 use crate::review::Result;
 use crate::review::request::Summary;
@@ -133,7 +133,9 @@ impl Index {
             let Some((summary, first)) = summarise(volume, &place, &mut |_| ())? else { continue };
             let record = encode(id, &summary, first).map_err(io::Error::other)?;
             let mut offset = None;
-            if let Some((file, end)) = kept.as_mut().filter(|_| summary.sealed) {
+            if let Some((file, end)) =
+                kept.as_mut().filter(|_| summary.sealed && summary.end_reason != Some(Reason::Damaged))
+            {
                 offset = file.write_all(&record).is_ok().then_some(*end);
                 *end += record.len() as u64;
             }

@@ -7,6 +7,7 @@ mod index;
 mod list;
 mod locate;
 mod matcher;
+mod metadata;
 mod overview;
 mod seals;
 mod summary;
@@ -24,7 +25,7 @@ use self::index::Index;
 use self::locate::locate;
 use super::request::Request;
 use super::{Error, Result, write_line};
-use crate::evidence::format::{Frame, FrameKind, METADATA, Metadata, RECORDING};
+use crate::evidence::format::{Frame, FrameKind, RECORDING};
 use crate::evidence::read::{Place, Volume, is_evidence};
 
 /// A copy with fewer sessions is quick without an index, and so is never written to.
@@ -70,7 +71,7 @@ impl Store {
             }
             Request::Sessions { filter, page } => list::write(volume, index, &filter, page, out),
             Request::Metadata { filter } => list::select(volume, index, &filter)?.iter().try_for_each(|key| {
-                let metadata = volume.document::<Metadata>(&key.place().file(METADATA))?;
+                let metadata = metadata::load(volume, &key.place())?;
                 metadata.map_or(Ok(()), |metadata| write_line(out, &metadata))
             }),
             Request::Events { filter, types } => events::write(volume, index, &filter, &types, out),

@@ -7,8 +7,9 @@ use regex::bytes::Regex;
 use ring::digest::{Context, SHA256};
 
 use super::matcher::Part;
+use super::metadata;
 use crate::event::{Body, Event, Time, Via};
-use crate::evidence::format::{Counts, EVENTS, Frame, FrameKind, METADATA, Metadata, RECORDING};
+use crate::evidence::format::{Counts, EVENTS, Frame, FrameKind, RECORDING};
 use crate::evidence::read::{Place, Volume};
 use crate::review::Result;
 use crate::review::request::{NamedFile, Summary};
@@ -30,7 +31,7 @@ static TELLING: LazyLock<Option<Regex>> = LazyLock::new(|| {
 pub fn summarise(volume: &Volume, place: &Place, see: &mut dyn FnMut(Part)) -> Result<Option<(Summary, Time)>> {
     // Asked first: a session that is sealed while it is read must not be taken for complete.
     let sealed = volume.is_sealed(place);
-    let Some(metadata) = volume.document::<Metadata>(&place.file(METADATA))? else { return Ok(None) };
+    let Some(metadata) = metadata::load(volume, place)? else { return Ok(None) };
     let mut summary = Summary {
         session: place.session.clone(),
         protocol: metadata.origin.protocol,
@@ -52,9 +53,9 @@ pub fn summarise(volume: &Volume, place: &Place, see: &mut dyn FnMut(Part)) -> R
         clipped: false,
     };
     let mut script = Script::default();
-    let first = read_events(volume, place, &mut summary, &mut script, see)?;
-    if summary.counts.commands > 0 {
-        let input = piped_input(volume, place)?;
+    let Skimmed { first, was_refused } = read_events(volume, place, &mut summary, &mut script, see)?;
+    if summary.counts.commands > 0 || was_refused {
+        let input = piped_input(volume, place, metadata.pod.is_none())?;
         see(Part::Command(&input));
         script.add(&input);
         summary.input = Room::default().take(&input, &mut summary.clipped).unwrap_or_default();
@@ -71,14 +72,22 @@ pub fn summarise(volume: &Volume, place: &Place, see: &mut dyn FnMut(Part)) -> R
     Ok(Some((summary, first.unwrap_or(metadata.started))))
 }
 
+#[derive(Default)]
+struct Skimmed {
+    /// The time of the first event.
+    first: Option<Time>,
+    was_refused: bool,
+}
+
 fn read_events(
     volume: &Volume,
     place: &Place,
     summary: &mut Summary,
     script: &mut Script,
     see: &mut dyn FnMut(Part),
-) -> Result<Option<Time>> {
-    let Some(mut lines) = volume.lines(&place.file(EVENTS), 0)? else { return Ok(None) };
+) -> Result<Skimmed> {
+    let Some(mut lines) = volume.lines(&place.file(EVENTS), 0)? else { return Ok(Skimmed::default()) };
+    let mut was_refused = false;
     let (mut first, mut commands, mut files) = (None, Room::default(), Room::default());
     while let Some(line) = lines.line()? {
         if first.is_some() && TELLING.as_ref().is_some_and(|telling| !telling.is_match(line)) {
@@ -91,7 +100,10 @@ fn read_events(
                 summary.counts.commands += 1;
                 Some(command.lossy().into_owned())
             }
-            Body::SandboxRefused { command, .. } => command,
+            Body::SandboxRefused { command, .. } => {
+                was_refused = true;
+                command
+            }
             Body::LoginAccepted(login) if summary.password.is_none() => {
                 summary.password = login.password.map(|password| clip(&password.lossy(), FIELD).into());
                 None
@@ -125,18 +137,21 @@ fn read_events(
             summary.commands.extend(commands.take(&command, &mut summary.clipped));
         }
     }
-    Ok(first)
+    Ok(Skimmed { first, was_refused })
 }
 
-/// Without it, every script that is piped into `sh` would look the same.
-fn piped_input(volume: &Volume, place: &Place) -> Result<String> {
+/// Without it, every script that is piped into `sh` would look the same. What is typed counts too where no
+/// pod ran it, since it then gave no commands.
+fn piped_input(volume: &Volume, place: &Place, with_typed: bool) -> Result<String> {
     let Some(mut lines) = volume.lines(&place.file(RECORDING), 0)? else { return Ok(String::new()) };
     let mut channels = BTreeMap::<u32, Vec<u8>>::new();
     while lines.offset() < RECORDING_READ
         && let Some(frame) = lines.parsed::<Frame>()?
     {
         match frame.kind {
-            FrameKind::Open { columns: None, .. } => drop(channels.entry(frame.channel).or_default()),
+            FrameKind::Open { columns, .. } if columns.is_none() || with_typed => {
+                channels.entry(frame.channel).or_default();
+            }
             FrameKind::Stdin(data) => {
                 channels.entry(frame.channel).and_modify(|input| input.extend(data.bytes()));
             }

@@ -1,249 +1,322 @@
-//! Moves one channel's bytes between visitor and program, through its tap, and keeps `commandTimeout`.
+//! Moves one channel's bytes between visitor and program, through its tap. Every protocol uses it.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until, timeout};
+use tracing::Instrument;
 
-use super::hook::Hook;
-use super::inbox::{Control, Inbox};
-use super::piped::Piped;
-use super::room::Room;
-use super::scp::Scp;
-use super::sftp::Sftp;
-use super::tap::{Stage, Tap};
-use super::terminal::TerminalTap;
-use super::{Request, Sink, scp_stream};
-use crate::event::{Body, Reason};
+use super::clock::{Clock, Verdict};
+use super::inbox::{Control, Controls, Inbox};
+use super::intake::Intake;
+use super::peer::Peer;
+use super::stand_in::StandIn;
+use crate::event::Reason;
 use crate::evidence::format::FrameKind;
-use crate::session::{Connection, Outcome, Process, Session};
-use crate::wire::{CHUNK, Exit, Order, Program, Size, Spawn, Stream};
+use crate::recorder::command::{Known, Outcome};
+use crate::recorder::taps::context::{ChannelContext, Placement};
+use crate::recorder::taps::tap::{Tap, Target};
+use crate::sandbox::process::Process;
+use crate::session::lifecycle::{Session, Shell};
+use crate::session::permit::Permit;
+use crate::wire::{Answer, Exit, Order, Program, Question, Spawn, Stream, WINDOW};
 
-/// What a host that is out of processes says, and the status that its SSH server gives.
-const REFUSAL: &str = "sh: fork: Resource temporarily unavailable";
-const REFUSAL_STATUS: u8 = 254;
-/// Stands for the command where a shell without a terminal reads its commands from the input.
-const LOGIN_SHELL: &str = "-sh";
-/// A send that takes longer was held up by the visitor, and its time is not the command's.
-const HELD_UP: Duration = Duration::from_millis(5);
+/// A command that has its pod within this is recorded as started, with its directory, and never as queued.
+pub(crate) const QUEUE_DELAY: Duration = Duration::from_millis(50);
 /// How long output may wait to see whether it is the start of a mark.
-const HOLD_LIMIT: Duration = Duration::from_millis(200);
-/// After a kill, how long its last output may take: a process outside the group can hold the pipes open.
-const AFTER_KILL: Duration = Duration::from_millis(500);
+const HOLD_TIMEOUT: Duration = Duration::from_millis(200);
 /// How long a program without a terminal goes on after its visitor has left. Scripts send a command and hang up
 /// without waiting, and on a real host it would still run.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub(super) async fn run(
+/// The way back to the visitor.
+pub trait Sink: Send + Sync + 'static {
+    /// Waits while the visitor does not read.
+    fn send(&self, stream: Stream, data: Bytes) -> impl Future<Output = ()> + Send;
+    fn finish(&self, exit: Option<Exit>) -> impl Future<Output = ()> + Send;
+}
+
+pub(crate) struct Job {
+    pub context: Arc<ChannelContext>,
+    pub spawn: Spawn,
+    pub tap: Box<dyn Tap>,
+    pub shows_motd: bool,
+    pub activity: Activity,
+}
+
+/// What restarts `idleTimeout`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Activity {
+    /// Any byte in either direction.
+    Traffic,
+    /// Nothing that the pump sees: the protocol says when.
+    Calls,
+}
+
+/// Runs the job in the session's pod, claiming one if need be. Dropping the controls hangs it up.
+pub(crate) fn start(session: &Arc<Session>, job: Job, sink: impl Sink) -> Controls {
+    let Job { context, spawn, tap, shows_motd, activity } = job;
+    let (inbox, in_terminal) = (Inbox::new(context.clone()), spawn.terminal.is_some());
+    let (pumping, permit) = (session.pumping(), session.permit_program(in_terminal));
+    let intake = Intake::new(context.clone(), inbox.clone());
+    let linger = if in_terminal { Duration::ZERO } else { LINGER };
+    let pump =
+        Pump { session: session.clone(), context, spawn, tap, intake, activity, linger, is_opened: false, flush: None };
+    let running = async move {
+        pump.run(permit, shows_motd, sink).await;
+        drop(pumping);
+    };
+    tokio::spawn(running.instrument(session.span.clone()));
+    Controls::new(inbox)
+}
+
+struct Pump {
     session: Arc<Session>,
-    connection: Arc<Connection>,
-    room: Option<Room>,
-    request: Request,
-    inbox: Arc<Inbox>,
-    sink: impl Sink,
-) {
-    let in_terminal = request.terminal.is_some();
-    let shell = tokio::select! {
-        biased;
-        () = std::future::ready(()), if room.is_none() => Err(Reason::Limit),
-        shell = session.shell() => shell,
-        () = abandoned(&inbox, !in_terminal) => Err(Reason::ClientClosed),
-    };
-    let exit = match shell {
-        Ok(shell) => {
-            let stage = Stage { channel: session.next_channel(), session: session.clone(), connection, shell };
-            serve(stage, request, &inbox, &sink).await.ok().flatten()
-        }
-        Err(reason) => {
-            let command = if let Program::Command(command) = &request.program { Some(&command[..]) } else { None };
-            session.refused(&connection, reason, command);
-            let (stream, end) = if in_terminal { (Stream::Stdout, "\r\n") } else { (Stream::Stderr, "\n") };
-            inbox.hung_up.run_until_cancelled(sink.send(stream, format!("{REFUSAL}{end}").into())).await;
-            Some(Exit::Code(REFUSAL_STATUS))
-        }
-    };
-    inbox.seal();
-    if !session.is_ending() {
-        inbox.hung_up.run_until_cancelled(sink.finish(exit)).await;
-    }
-}
-
-async fn abandoned(inbox: &Inbox, lingers: bool) {
-    inbox.hung_up.cancelled().await;
-    if lingers {
-        sleep(LINGER).await;
-    }
-}
-
-async fn serve(stage: Stage, request: Request, inbox: &Inbox, sink: &impl Sink) -> Result<Option<Exit>, Reason> {
-    let Request { program, mut env, terminal } = request;
-    let (hook, is_login) = (Hook::new(), program == Program::Login);
-    let preamble = is_login.then(|| hook.preamble());
-    let piped = terminal.is_none();
-    let timed = piped && program != Program::Sftp;
-    let mut tap = open(&stage, &program, terminal.as_ref(), hook).await?;
-    let mut greeting = Bytes::new();
-    if is_login {
-        env.extend(Hook::environment(!piped));
-        let lines: Vec<_> = stage.shell.host.motd.split(|byte| *byte == b'\n').collect();
-        greeting = tap.output(Stream::Stdout, lines.join(if piped { &b"\n"[..] } else { b"\r\n" }).into())?;
-    }
-    let process = stage.shell.link.spawn(Spawn { channel: stage.channel, program, env, terminal, preamble });
-    let limit = timed.then_some(*stage.session.hub.config.spec.limits.command_timeout);
-    let mut pump = Pump { stage, tap, process, inbox, limit, since: Instant::now(), killed: None, input_ended: false };
-    tokio::select! {
-        biased;
-        _ = pump.run(sink, greeting) => {}
-        () = abandoned(inbox, piped) => {}
-    }
-    Ok(pump.finish())
-}
-
-/// Records the channel's start, and chooses its tap.
-async fn open(
-    stage: &Stage,
-    program: &Program,
-    terminal: Option<&crate::wire::Terminal>,
-    hook: Hook,
-) -> Result<Box<dyn Tap>, Reason> {
-    let (name, text) = match program {
-        Program::Login => ("shell", terminal.is_none().then(|| LOGIN_SHELL.into())),
-        Program::Command(command) => ("exec", Some(command.clone().into())),
-        Program::Sftp => ("sftp", None),
-    };
-    let (term, size) = terminal.map(|terminal| (terminal.term.clone(), terminal.size)).unzip();
-    let (columns, rows) = size.map(|size| (size.columns, size.rows)).unzip();
-    stage.frame(None, FrameKind::Open { program: name.into(), term: term.clone(), columns, rows })?;
-    if let Some((term, Size { columns, rows })) = term.zip(size) {
-        stage.connection.emit(Body::TerminalOpened { channel: stage.channel, term, columns, rows });
-    }
-    let command = text.map(|text| stage.command(text, stage.shell.home.clone(), false)).transpose()?;
-    let transfer = if let Program::Command(command) = program { scp_stream::invocation(command) } else { None };
-    let stage = stage.clone();
-    Ok(match (size, command, transfer) {
-        (Some(size), command, _) => Box::new(TerminalTap::new(stage, hook, size, command)),
-        (None, Some(command), Some(transfer)) => Box::new(Scp::new(Piped::new(stage, command), transfer).await),
-        (None, Some(command), None) => Box::new(Piped::new(stage, command)),
-        (None, None, _) => Box::new(Sftp::new(stage)),
-    })
-}
-
-struct Pump<'a> {
-    stage: Stage,
+    context: Arc<ChannelContext>,
+    spawn: Spawn,
     tap: Box<dyn Tap>,
-    process: Process,
-    inbox: &'a Inbox,
-    limit: Option<Duration>,
-    /// What the limit counts from.
-    since: Instant,
-    killed: Option<Instant>,
-    input_ended: bool,
+    intake: Intake,
+    activity: Activity,
+    linger: Duration,
+    /// The channel's first frame is written.
+    is_opened: bool,
+    /// Who waits for the output so far, and the most of it that can be left. An endless writer is not waited for.
+    flush: Option<(oneshot::Sender<()>, usize)>,
 }
 
-impl Pump<'_> {
-    async fn run(&mut self, sink: &impl Sink, greeting: Bytes) -> Result<(), Reason> {
-        let hung_up = &self.inbox.hung_up;
-        let send =
-            |stream, data| (hung_up.run_until_cancelled(sink.send(stream, data)).map(drop).boxed(), Instant::now());
-        let mut sending: Option<(BoxFuture<'_, ()>, Instant)> = Some(send(Stream::Stdout, greeting));
-        let mut last_output = Instant::now();
+impl Pump {
+    async fn run(mut self, permit: Option<Permit>, shows_motd: bool, sink: impl Sink) {
+        let (session, inbox) = (self.session.clone(), self.intake.inbox.clone());
+        let mut abandoned = pin!(abandoned(&inbox, self.linger));
+        let started = match permit {
+            Some(_) => tokio::select! {
+                biased;
+                started = self.start(shows_motd) => started,
+                () = &mut abandoned => Err(Reason::ClientClosed),
+            },
+            None => Err(Reason::Limit),
+        };
+        let exit = match started {
+            Ok((mut process, greeting)) => {
+                let is_timed = self.spawn.terminal.is_none() && self.spawn.program != Program::Sftp;
+                let mut clock = Clock::new(is_timed.then_some(*session.limits().command_timeout));
+                tokio::select! {
+                    biased;
+                    _ = self.relay(&mut process, &mut clock, &sink, greeting) => {}
+                    () = abandoned => {}
+                }
+                while process.take_output().is_some_and(|(stream, data)| self.record(stream, data).is_ok()) {}
+                drop(permit);
+                self.finish(&Outcome { exit: process.exit(), timed_out: clock.killed.is_some() });
+                process.exit()
+            }
+            Err(reason) => {
+                drop(permit);
+                self.refuse(reason, &sink).await
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = session.ended() => {}
+            () = inbox.hung_up.cancelled() => {}
+            () = sink.finish(exit) => {}
+        }
+    }
+
+    /// Gets a pod and starts the program in it. Also returns what the visitor sees before the program's own output.
+    async fn start(&mut self, shows_motd: bool) -> Result<(Process, Bytes), Reason> {
+        let session = self.session.clone();
+        let mut claim = pin!(session.shell());
+        let Shell { link, host, home } = match timeout(QUEUE_DELAY, &mut claim).await {
+            Ok(shell) => shell?,
+            Err(_) => {
+                self.open()?;
+                self.tap.command().map_or(Ok(()), |command| command.queue())?;
+                self.receive_during(claim).await??
+            }
+        };
+        let witness = link.clone();
+        let holds = Box::new(move |sha256| witness.send(Order::Holds { sha256 }));
+        self.context.place(Placement { home: home.clone(), holds });
+        self.open()?;
+        self.tap.command().map_or(Ok(()), |command| command.start(self.context.channel, home, Known::Reported))?;
+
+        let question =
+            self.tap.target().map(|path| link.ask(Question::IsDirectory { path: path.bytes().to_vec().into() }));
+        let answer = self.receive_during(OptionFuture::from(question)).await?.flatten();
+        let target = if answer == Some(Answer::Yes) { Target::Directory } else { Target::Other };
+        self.context.recorder.lane.run_if(self.tap.is_slow(0), || self.tap.started(target));
+        let mut greeting = Bytes::new();
+        if shows_motd {
+            let lines: Vec<_> = host.motd.split(|byte| *byte == b'\n').collect();
+            let motd = lines.join(if self.spawn.terminal.is_some() { &b"\r\n"[..] } else { b"\n" });
+            greeting = self.record(Stream::Stdout, motd.into())?;
+        }
+        Ok((link.spawn(self.spawn.clone()), greeting))
+    }
+
+    fn open(&mut self) -> Result<(), Reason> {
+        match std::mem::replace(&mut self.is_opened, true) {
+            true => Ok(()),
+            false => self.context.opened(&self.spawn.program, self.spawn.terminal.as_ref()),
+        }
+    }
+
+    /// Records input while there is no program to give it to.
+    async fn receive_during<T>(&mut self, event: impl Future<Output = T>) -> Result<T, Reason> {
+        let mut event = pin!(event);
         loop {
-            self.feed()?;
-            let mut wake = None;
+            self.receive()?;
+            tokio::select! {
+                biased;
+                outcome = &mut event => return Ok(outcome),
+                reason = self.session.ended() => return Err(reason),
+                () = self.intake.inbox.arrived.notified() => {}
+                () = wake_at(self.intake.next_look()) => {}
+            }
+        }
+    }
+
+    async fn refuse(mut self, reason: Reason, sink: &impl Sink) -> Option<Exit> {
+        let _ = self.open();
+        match self.tap.command() {
+            Some(command) => command.refuse(reason),
+            None => self.context.refused(reason),
+        }
+        let permit = self.session.permit_stand_in();
+        let mut stand_in = if permit.is_some() { StandIn::new(&self.spawn) } else { StandIn::brief(&self.spawn) };
+        if !self.intake.inbox.hung_up.is_cancelled() && !self.session.is_ending() {
+            let _ = self.relay(&mut stand_in, &mut Clock::new(None), sink, Bytes::new()).await;
+        }
+        self.finish(&Outcome::default());
+        stand_in.exit()
+    }
+
+    /// Returns when the peer is over.
+    async fn relay(
+        &mut self,
+        peer: &mut impl Peer,
+        clock: &mut Clock,
+        sink: &impl Sink,
+        greeting: Bytes,
+    ) -> Result<(), Reason> {
+        let (session, inbox, channel) = (self.session.clone(), self.intake.inbox.clone(), self.context.channel);
+        let send = |stream, data: Bytes| {
+            let sending = || inbox.hung_up.run_until_cancelled(sink.send(stream, data.clone())).map(drop).boxed();
+            (!data.is_empty()).then(|| (sending(), Instant::now()))
+        };
+        let mut sending: Option<(BoxFuture<'_, ()>, Instant)> = send(Stream::Stdout, greeting);
+        let (mut last_output, mut input_ended) = (Instant::now(), false);
+        loop {
+            self.feed(peer, clock)?;
+            if self.intake.is_drained() && !std::mem::replace(&mut input_ended, true) {
+                peer.order(Order::InputEnd { channel });
+            }
+            let mut wake = self.intake.next_look();
             if sending.is_none() {
-                let Ok(deadline) = self.keep_time() else { return Ok(()) };
-                let release = self.tap.holds_output().then_some(last_output + HOLD_LIMIT);
-                if let Some((stream, data)) = self.process.take_output() {
-                    last_output = Instant::now();
-                    sending = Some(send(stream, self.tap.output(stream, data)?));
-                } else if release.is_some_and(|release| release <= Instant::now() || self.process.is_over()) {
-                    sending = Some(send(Stream::Stdout, self.tap.release_output()?));
-                } else if self.process.is_over() && (self.killed.is_none() || self.process.killed().is_some()) {
+                let deadline = match clock.check(peer, channel) {
+                    Verdict::Wait(deadline) => deadline,
+                    Verdict::Over => return Ok(()),
+                    Verdict::Unkillable => {
+                        session.end(Reason::SandboxDied);
+                        return Ok(());
+                    }
+                };
+                let mut release = self.tap.holds_output().then_some(last_output + HOLD_TIMEOUT);
+                let output = peer.take_output();
+                let flush = self.flush.take().zip(output.as_ref());
+                self.flush =
+                    flush.and_then(|((waiter, left), (_, data))| Some((waiter, left.checked_sub(data.len())?)));
+                if let Some((stream, data)) = output {
+                    (last_output, release) = (Instant::now(), None);
+                    sending = send(stream, self.record(stream, data)?);
+                    wake = if sending.is_none() { Some(last_output) } else { wake };
+                } else if release.is_some_and(|release| release <= Instant::now() || peer.is_over()) {
+                    sending = send(Stream::Stdout, self.context.recorder.lane.run(|| self.tap.release_output())?);
+                } else if peer.is_over() && (clock.killed.is_none() || peer.killed().is_some()) {
                     return Ok(());
                 }
-                wake = deadline.into_iter().chain(release).min();
+                wake = [wake, deadline, release].into_iter().flatten().min();
             }
-            let session = &self.stage.session;
+            tokio::task::coop::consume_budget().await;
             tokio::select! {
                 biased;
                 reason = session.ended() => return Err(reason),
                 Some(()) = OptionFuture::from(sending.as_mut().map(|(send, _)| send)) => {
-                    let took = sending.take().map(|(_, started)| started.max(self.since).elapsed());
-                    self.since += took.filter(|took| *took > HELD_UP).unwrap_or_default();
-                    session.touch();
+                    sending.take().into_iter().for_each(|(_, began)| clock.sent(began));
+                    self.touch();
                 }
-                () = self.inbox.arrived.notified() => {}
-                () = self.process.changed() => {}
-                Some(()) = OptionFuture::from(wake.map(sleep_until)) => {}
+                () = inbox.arrived.notified() => {}
+                () = peer.changed() => {}
+                () = wake_at(wake) => {}
             }
         }
     }
 
-    /// Passes on as much of the visitor's input as the program has room for.
-    fn feed(&mut self) -> Result<(), Reason> {
-        let (stage, channel) = (&self.stage, self.stage.channel);
-        while let Some(control) = self.inbox.take_control() {
-            stage.shell.link.send(match control {
-                Control::Signal(name) => Order::Signal { channel, name },
+    /// Records what has arrived, and passes on as much as the peer has room for.
+    fn feed(&mut self, peer: &mut impl Peer, clock: &mut Clock) -> Result<(), Reason> {
+        let channel = self.context.channel;
+        while let Some(control) = self.intake.inbox.take_control() {
+            match control {
+                Control::DiscardInput => self.intake.discard(),
+                Control::Flush(waiter) => self.flush = Some((waiter, WINDOW as usize)),
+                Control::Signal(name) => peer.order(Order::Signal { channel, name }),
                 Control::Resize(size) => {
-                    stage.frame(None, FrameKind::Resize { columns: size.columns, rows: size.rows })?;
-                    self.tap.resize(size);
-                    Order::Resize { channel, size }
+                    self.context.frame(None, FrameKind::Resize { columns: size.columns, rows: size.rows })?;
+                    self.context.recorder.lane.run_if(self.tap.is_slow(0), || self.tap.resize(size));
+                    peer.order(Order::Resize { channel, size });
                 }
-            });
+            }
         }
-        while let Some(data) = self.inbox.take(self.process.room()) {
-            self.tap.input(&data)?;
-            self.process.write(data);
-            self.since = Instant::now();
+        self.receive()?;
+        while let Some(data) = self.intake.take(peer.room())? {
+            peer.write(data);
+            clock.since = Instant::now();
         }
-        if let Some(whole) = self.inbox.ending().filter(|_| !self.input_ended) {
-            self.input_ended = true;
-            self.tap.end_input(whole);
-            stage.frame(None, FrameKind::Eof)?;
-            stage.shell.link.send(Order::InputEnd { channel });
+        self.intake.enforce_deadline()
+    }
+
+    fn receive(&mut self) -> Result<(), Reason> {
+        if self.intake.receive(self.tap.as_mut())? {
+            self.touch();
         }
         Ok(())
     }
 
-    /// Kills the command if its time is up. Returns when to look again, or `Err` once there is nothing to wait for.
-    fn keep_time(&mut self) -> Result<Option<Instant>, ()> {
-        let (now, Some(limit)) = (Instant::now(), self.limit) else { return Ok(None) };
-        match (self.killed, self.process.killed()) {
-            (None, _) if now < self.since + limit => Ok(Some(self.since + limit)),
-            // The command itself is over, and a job that it left behind holds its output open. The job lives on.
-            (None, _) if self.process.exit().is_some() => Err(()),
-            (None, _) => {
-                self.killed = Some(now);
-                self.stage.shell.link.send(Order::Kill { channel: self.stage.channel });
-                Ok(None)
-            }
-            (Some(_), None) => Ok(None),
-            (Some(_), Some(false)) => {
-                self.stage.session.end(Reason::SandboxDied);
-                Err(())
-            }
-            (Some(killed), Some(true)) => {
-                let end = killed.max(self.since) + AFTER_KILL;
-                if now < end || self.process.exit().is_none() { Ok((now < end).then_some(end)) } else { Err(()) }
-            }
+    fn touch(&self) {
+        if self.activity == Activity::Traffic {
+            self.session.touch();
         }
     }
 
-    /// Records what came and was never passed on, then the end.
-    fn finish(mut self) -> Option<Exit> {
-        self.inbox.seal();
-        while self.inbox.take(CHUNK).is_some_and(|data| self.tap.input(&data).is_ok()) {}
-        if let Some(whole) = self.inbox.ending() {
-            self.tap.end_input(whole);
-        }
-        while self.process.take_output().is_some_and(|(stream, data)| self.tap.output(stream, data).is_ok()) {}
-        let outcome = Outcome { exit: self.process.exit(), timed_out: self.killed.is_some() };
-        self.tap.finish(&outcome);
-        let _ = self.stage.frame(None, FrameKind::Close);
-        outcome.exit
+    /// Returns what the visitor gets of this output.
+    fn record(&mut self, stream: Stream, data: Bytes) -> Result<Bytes, Reason> {
+        self.context.recorder.lane.run_if(self.tap.is_slow(data.len()), || self.tap.output(stream, data))
+    }
+
+    fn finish(self, outcome: &Outcome) {
+        let Self { context, mut tap, intake, .. } = self;
+        intake.finish(tap.as_mut());
+        context.recorder.lane.run_if(tap.is_slow(0), || tap.finish(outcome));
+        let _ = context.frame(None, FrameKind::Close);
+    }
+}
+
+async fn abandoned(inbox: &Inbox, linger: Duration) {
+    inbox.hung_up.cancelled().await;
+    wake_at(Some(Instant::now() + linger)).await;
+}
+
+/// Unlike a timer, this does not round a time that has come up to the next millisecond.
+async fn wake_at(time: Option<Instant>) {
+    match time {
+        Some(time) if time <= Instant::now() => {}
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
     }
 }

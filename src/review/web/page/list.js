@@ -84,9 +84,10 @@ export function ran({ commands, input, files }) {
 }
 
 /** What makes a session worth a look. */
-export function marks({ sealed, counts, script_sessions: seen }, withSeen = true) {
+export function marks({ sealed, end_reason, counts, script_sessions: seen }, withSeen = true) {
   return [
     !sealed && h("span.tag.live", "open"),
+    end_reason === "damaged" && h("span.tag.alarm", "damaged"),
     withSeen && seen === 1 && h("span.tag.novel", "seen once"),
     withSeen && seen > 1 && h("span.tag", `seen ${number(seen)}×`),
     counts.bait_reads > 0 && h("span.tag.alarm", "bait"),

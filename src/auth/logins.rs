@@ -1,0 +1,181 @@
+//! Decides logins: by the owner's rules, by `acceptAfter`, and by what visitors have planted.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use serde::{Deserialize, Serialize};
+
+use super::planted::{self, Checker, Planted};
+use crate::Locked;
+use crate::api::{AcceptKeys, HoneypotSpec, LoginAction, SshSpec};
+use crate::event::source_of;
+use crate::evidence::format::Metadata;
+use crate::evidence::store::replace;
+
+const FILE: &str = "credentials.json";
+/// The most sources whose guesses are remembered. The one that was seen longest ago is forgotten first.
+const SOURCES: usize = 4096;
+
+/// An accepted login.
+#[derive(Debug, PartialEq)]
+pub struct Admitted {
+    /// The session that planted the credential.
+    pub planted_by: Option<String>,
+}
+
+pub struct Logins {
+    ssh: SshSpec,
+    /// The contents of the owner's bait: what stands there was planted by nobody.
+    bait: String,
+    path: PathBuf,
+    memory: Mutex<Memory>,
+    checker: Checker,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Memory {
+    planted: Planted,
+    sources: HashMap<IpAddr, Guesses>,
+    clock: u64,
+    #[serde(skip)]
+    unsaved: bool,
+}
+
+/// Digests of user and password.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Guesses {
+    /// The first `acceptAfter`, which stay refused, as on a real host.
+    refused: Vec<u64>,
+    /// The first that worked, which goes on working if `acceptAfter` is raised.
+    worked: Option<u64>,
+    seen: u64,
+}
+
+impl Logins {
+    pub(crate) fn load(spec: &HoneypotSpec, directory: &Path) -> Self {
+        let path = directory.join(FILE);
+        let memory = std::fs::read(&path).ok().and_then(|json| {
+            serde_json::from_slice(&json).inspect_err(|error| tracing::warn!(%error, "forgetting {FILE}")).ok()
+        });
+        Self {
+            ssh: spec.ssh.clone().unwrap_or_default(),
+            bait: spec.sandbox.files.iter().map(|file| format!("{}\n", file.content)).collect(),
+            path,
+            memory: Mutex::new(memory.unwrap_or_default()),
+            checker: Checker::default(),
+        }
+    }
+
+    pub async fn password(&self, address: IpAddr, user: &str, password: &[u8]) -> Option<Admitted> {
+        let candidates = self.memory.locked().planted.hashes(address, user);
+        for candidate in candidates {
+            if self.checker.verify(password, &candidate.secret).await {
+                return Some(Admitted { planted_by: Some(candidate.session) });
+            }
+        }
+        let rule = self.ssh.logins.iter().find(|rule| {
+            matches_pattern(rule.user.as_bytes(), user.as_bytes())
+                && matches_pattern(rule.password.as_bytes(), password)
+        });
+        let tried_enough = self.ssh.accept_after == 0 || self.count_guess(address, user, password);
+        (tried_enough && rule?.action == LoginAction::Accept).then_some(Admitted { planted_by: None })
+    }
+
+    /// `key` is its type, a space and Base64.
+    pub fn key(&self, user: &str, key: &str) -> Option<Admitted> {
+        let planted_by = self.memory.locked().planted.planter_of_key(user, key);
+        match self.ssh.accept_keys {
+            AcceptKeys::Any => Some(Admitted { planted_by }),
+            AcceptKeys::Planted if planted_by.is_some() => Some(Admitted { planted_by }),
+            AcceptKeys::Planted | AcceptKeys::None => None,
+        }
+    }
+
+    /// Takes note of the credentials that a visitor added to the file at `path`.
+    pub(crate) fn learn(&self, planter: &Metadata, path: &str, before: &str, after: &str) {
+        let added = planted::added(planter, path, &[before, &self.bait].concat(), after);
+        let mut memory = self.memory.locked();
+        memory.unsaved |= memory.planted.keep(added, source_of(planter.origin.src_ip));
+    }
+
+    /// Writes down what has changed, so that it outlasts the listener.
+    pub fn save(&self) -> std::io::Result<()> {
+        let copy = {
+            let mut memory = self.memory.locked();
+            if !std::mem::take(&mut memory.unsaved) {
+                return Ok(());
+            }
+            memory.clone()
+        };
+        replace(&self.path, &serde_json::to_vec(&copy)?).inspect_err(|_| self.memory.locked().unsaved = true)
+    }
+
+    /// Whether `acceptAfter` lets this guess through.
+    fn count_guess(&self, address: IpAddr, user: &str, password: &[u8]) -> bool {
+        let digest = ring::digest::digest(&ring::digest::SHA256, &[user.as_bytes(), b"\0", password].concat());
+        let guess = digest.as_ref().first_chunk().copied().map_or(0, u64::from_be_bytes);
+        let (source, memory) = (source_of(address), &mut *self.memory.locked());
+        if memory.sources.len() >= SOURCES && !memory.sources.contains_key(&source) {
+            let oldest = memory.sources.values().map(|guesses| guesses.seen).min();
+            memory.sources.retain(|_, guesses| Some(guesses.seen) != oldest);
+        }
+        memory.clock += 1;
+        let guesses = memory.sources.entry(source).or_default();
+        guesses.seen = memory.clock;
+        if guesses.worked == Some(guess) || guesses.refused.contains(&guess) {
+            return guesses.worked == Some(guess);
+        }
+        let enough = guesses.refused.len() >= self.ssh.accept_after as usize;
+        memory.unsaved |= !enough || guesses.worked.is_none();
+        match enough {
+            true => drop(guesses.worked.get_or_insert(guess)),
+            false => guesses.refused.push(guess),
+        }
+        enough
+    }
+}
+
+/// `*` stands for any run of bytes.
+fn matches_pattern(pattern: &[u8], text: &[u8]) -> bool {
+    let mut parts = pattern.split(|byte| *byte == b'*');
+    let Some(rest) = text.strip_prefix(parts.next().unwrap_or_default()) else { return false };
+    let Some(last) = parts.next_back() else { return rest.is_empty() };
+    let after = |rest: &'_ [u8], part: &[u8]| memchr::memmem::find(rest, part).map(|start| start + part.len());
+    parts.try_fold(rest, |rest, part| rest.get(after(rest, part)?..)).is_some_and(|rest| rest.ends_with(last))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_pattern_matches_as_its_regular_expression_does(pattern in "[ab*]{0,5}", text in "[ab]{0,6}") {
+            let expression = regex::Regex::new(&format!("^{}$", pattern.replace('*', ".*"))).unwrap();
+            prop_assert_eq!(matches_pattern(pattern.as_bytes(), text.as_bytes()), expression.is_match(&text));
+        }
+    }
+
+    #[tokio::test]
+    async fn what_worked_and_what_failed_stay_so_for_the_next_listener() {
+        let directory = tempfile::tempdir().unwrap();
+        let spec: HoneypotSpec = serde_json::from_str(r#"{"ssh": {"acceptAfter": 2}}"#).unwrap();
+        let mut answers = Vec::new();
+        for passwords in [&["a", "a", "b", "c"][..], &["c", "a"]] {
+            let logins = Logins::load(&spec, directory.path());
+            for password in passwords {
+                answers.push(logins.password([192, 0, 2, 1].into(), "root", password.as_bytes()).await.is_some());
+            }
+            logins.save().unwrap();
+        }
+        assert_eq!(answers, [false, false, false, true, true, false]);
+    }
+}

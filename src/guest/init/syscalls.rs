@@ -1,0 +1,89 @@
+//! The system calls that the seccomp filters know, on each architecture that the kernel runs.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Syscall {
+    Execve,
+    Execveat,
+    Connect,
+    Sendto,
+    Sendmsg,
+    Sendmmsg,
+    /// Also `socketpair`.
+    Socket,
+    Socketcall,
+    Open,
+    Openat,
+    Openat2,
+    Creat,
+    Truncate,
+    Ftruncate,
+    Unlink,
+    Unlinkat,
+    Rmdir,
+    Rename,
+    Renameat,
+    Link,
+    Linkat,
+    Prctl,
+    IoUringSetup,
+}
+
+use Syscall::*;
+
+pub struct Architecture {
+    pub audit: u32,
+    /// The size of a pointer.
+    pub word: usize,
+    pub calls: &'static [(u32, Syscall)],
+}
+
+#[rustfmt::skip]
+#[cfg(target_arch = "x86_64")]
+pub const ARCHITECTURES: &[Architecture] = &[
+    Architecture { audit: 0xc000_003e, word: 8, calls: &[
+        (257, Openat), (2, Open), (437, Openat2), (85, Creat), (59, Execve), (322, Execveat), (42, Connect),
+        (44, Sendto), (46, Sendmsg), (307, Sendmmsg), (76, Truncate), (77, Ftruncate), (87, Unlink), (263, Unlinkat),
+        (84, Rmdir), (82, Rename), (264, Renameat), (316, Renameat), (86, Link), (265, Linkat), (157, Prctl),
+        (425, IoUringSetup), (41, Socket), (53, Socket),
+    ] },
+    Architecture { audit: 0x4000_0003, word: 4, calls: &[
+        (295, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (358, Execveat), (102, Socketcall),
+        (362, Connect), (369, Sendto), (370, Sendmsg), (345, Sendmmsg), (92, Truncate), (193, Truncate),
+        (93, Ftruncate), (194, Ftruncate), (10, Unlink), (301, Unlinkat), (40, Rmdir), (38, Rename), (302, Renameat),
+        (353, Renameat), (9, Link), (303, Linkat), (172, Prctl), (425, IoUringSetup), (359, Socket), (360, Socket),
+    ] },
+];
+
+#[rustfmt::skip]
+#[cfg(target_arch = "aarch64")]
+pub const ARCHITECTURES: &[Architecture] = &[
+    Architecture { audit: 0xc000_00b7, word: 8, calls: &[
+        (56, Openat), (437, Openat2), (221, Execve), (281, Execveat), (203, Connect), (206, Sendto), (211, Sendmsg),
+        (269, Sendmmsg), (45, Truncate), (46, Ftruncate), (35, Unlinkat), (38, Renameat), (276, Renameat),
+        (37, Linkat), (167, Prctl), (425, IoUringSetup), (198, Socket), (199, Socket),
+    ] },
+    Architecture { audit: 0x4000_0028, word: 4, calls: &[
+        (322, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (387, Execveat), (283, Connect),
+        (290, Sendto), (296, Sendmsg), (374, Sendmmsg), (92, Truncate), (193, Truncate), (93, Ftruncate),
+        (194, Ftruncate), (10, Unlink), (328, Unlinkat), (40, Rmdir), (38, Rename), (329, Renameat), (382, Renameat),
+        (9, Link), (330, Linkat), (172, Prctl), (425, IoUringSetup), (281, Socket), (288, Socket),
+    ] },
+];
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub const ARCHITECTURES: &[Architecture] = &[];
+
+/// The first argument of a `socketcall`, for those that make a socket or name an address.
+pub mod socketcall {
+    pub const SOCKET: u32 = 1;
+    pub const CONNECT: u32 = 3;
+    pub const SOCKETPAIR: u32 = 8;
+    pub const SENDTO: u32 = 11;
+    pub const SENDMSG: u32 = 16;
+    pub const SENDMMSG: u32 = 20;
+}
+
+pub fn identify(data: &libc::seccomp_data) -> Option<(&'static Architecture, Syscall)> {
+    let architecture = ARCHITECTURES.iter().find(|architecture| architecture.audit == data.arch)?;
+    Some((architecture, architecture.calls.iter().find(|(number, _)| *number == data.nr as u32)?.1))
+}

@@ -1,0 +1,35 @@
+//! What all of the MCP port's requests are given.
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use super::clients::Clients;
+use crate::api::{Limits, McpSpec};
+use crate::session::registry::Registry;
+
+/// The bytes that all large requests together may hold in memory, and all large answers.
+const REQUEST_MEMORY: usize = 32 * 1024 * 1024;
+const ANSWER_MEMORY: usize = 32 * 1024 * 1024;
+
+pub(super) struct Server {
+    pub spec: McpSpec,
+    pub limits: Limits,
+    pub registry: Arc<Registry>,
+    pub clients: Clients,
+    pub request_memory: Arc<Semaphore>,
+    pub answer_memory: Arc<Semaphore>,
+}
+
+impl Server {
+    pub fn new(spec: McpSpec, limits: Limits, registry: Arc<Registry>) -> Self {
+        Self {
+            clients: Clients::new(*limits.session_timeout),
+            spec,
+            limits,
+            registry,
+            request_memory: Arc::new(Semaphore::new(REQUEST_MEMORY)),
+            answer_memory: Arc::new(Semaphore::new(ANSWER_MEMORY)),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Hands each event to standard output, the metrics and the alerts.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use prometheus::{IntCounter, IntCounterVec};
+
+use super::alerts::Alerts;
+use super::lines::LineQueue;
+use crate::api::{ListenerConfig, LogFormat};
+use crate::event::{Body, Event, Origin, Reason, capped_line, cowrie};
+use crate::metrics::listener::ListenerMetrics;
+use crate::metrics::register;
+
+pub(crate) struct Fanout {
+    format: LogFormat,
+    stdout: Arc<LineQueue>,
+    metrics: Arc<ListenerMetrics>,
+    alerts: Arc<Alerts>,
+    dropped_total: Option<IntCounter>,
+    /// Lines that were dropped since standard output last said so.
+    dropped: AtomicU64,
+}
+
+impl Fanout {
+    pub fn new(
+        config: &ListenerConfig,
+        stdout: Arc<LineQueue>,
+        metrics: Arc<ListenerMetrics>,
+        alerts: Arc<Alerts>,
+    ) -> Self {
+        let counter = IntCounter::new("log_lines_dropped_total", "Lines that standard output was too slow for.");
+        // This fails only where another listener in this process has the same registry.
+        let dropped_total = register(&metrics.registry, counter).ok();
+        Self { format: config.spec.evidence.log_format, stdout, metrics, alerts, dropped_total, dropped: 0.into() }
+    }
+
+    pub fn publish(&self, event: &Event) {
+        self.count(event);
+        match self.format {
+            LogFormat::Skep => {
+                self.admit_gap(&event.origin);
+                self.print(event);
+            }
+            LogFormat::Cowrie => cowrie::lines(event).iter().for_each(|line| self.print(line)),
+            LogFormat::None => {}
+        }
+        self.alerts.offer(event);
+    }
+
+    fn print(&self, line: &impl serde::Serialize) {
+        if !capped_line(line).is_ok_and(|line| self.stdout.push((line + "\n").as_bytes())) {
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+            self.dropped_total.iter().for_each(IntCounter::inc);
+        }
+    }
+
+    /// Once standard output is read again, tells its reader what they lack.
+    fn admit_gap(&self, origin: &Origin) {
+        if self.dropped.load(Ordering::Relaxed) > 0
+            && self.stdout.keeps_up()
+            && let count @ 1.. = self.dropped.swap(0, Ordering::Relaxed)
+        {
+            let detail = format!("standard output was not read, and lacks {count} events that are on the volume");
+            let gap = Body::EvidenceGap { reason: Reason::Limit, detail };
+            self.print(&Event::new(Origin::none(&origin.namespace, &origin.honeypot), 1, None, gap));
+        }
+    }
+
+    fn count(&self, event: &Event) {
+        let metrics = &self.metrics;
+        let add = |counters: &IntCounterVec, label: &str| counters.with_label_values(&[label]).inc();
+        let protocol = event.origin.protocol.as_str();
+        match &event.body {
+            Body::ConnectionOpened { .. } => add(&metrics.connections, protocol),
+            Body::ConnectionClosed { reason, .. } => add(&metrics.connections_closed, reason.as_str()),
+            Body::LoginAccepted(_) => add(&metrics.logins, "accepted"),
+            Body::LoginRefused(_) => add(&metrics.logins, "refused"),
+            Body::SessionOpened { .. } => add(&metrics.sessions, protocol),
+            Body::SessionClosed { reason, .. } => add(&metrics.sessions_closed, reason.as_str()),
+            Body::SandboxRefused { reason, .. } => add(&metrics.sandbox_refusals, reason.as_str()),
+            Body::CommandStarted { .. } => add(&metrics.commands, protocol),
+            Body::CommandFinished(finished) if finished.timed_out => metrics.command_timeouts.inc(),
+            Body::FileCaptured(capture) => add(&metrics.files, capture.via.as_str()),
+            Body::ProcessStarted(_) => metrics.processes.inc(),
+            Body::NetworkAttempted { kind, count, .. } => {
+                metrics.network_attempts.with_label_values(&[kind]).inc_by((*count).into());
+            }
+            Body::ForwardRequested { .. } => metrics.forwards.inc(),
+            Body::BaitRead { .. } => metrics.bait_reads.inc(),
+            Body::McpRequest(_) => metrics.mcp_requests.inc(),
+            Body::EvidenceGap { reason, .. } => add(&metrics.evidence_gaps, reason.as_str()),
+            Body::EvidenceRemoved { reason, .. } => add(&metrics.evidence_removed, reason.as_str()),
+            _ => {}
+        }
+    }
+}

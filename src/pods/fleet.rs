@@ -1,0 +1,104 @@
+//! What the pool's tasks share: the roster under its lock, and the deletion of each pod that it retires.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::cluster::Cluster;
+use super::roster::Roster;
+use super::status::Site;
+use super::targets::Targets;
+use crate::Locked;
+use crate::api::ListenerConfig;
+use crate::metrics::listener::ListenerMetrics;
+use crate::sandbox::link::{Attachment, Link};
+use crate::wire::Host;
+
+/// How long a deleted pod counts against `sandbox.max` while it goes.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// What a warm pod has ready for its visitor.
+pub(super) struct Prepared {
+    pub attachment: Attachment,
+    pub host: Host,
+    pub site: Site,
+}
+
+pub(super) struct Fleet {
+    pub config: Arc<ListenerConfig>,
+    pub metrics: Arc<ListenerMetrics>,
+    pub cluster: Arc<dyn Cluster>,
+    pub targets: Targets,
+    /// The witnesses of the pods that have a visitor, by name.
+    pub visited: Mutex<HashMap<String, (Site, Link)>>,
+    /// For visitors who wait.
+    pub changed: Notify,
+    /// For the task that starts pods.
+    pub wake: Notify,
+    pub stopping: CancellationToken,
+    /// Starts and deletions.
+    pub tasks: TaskTracker,
+    roster: Mutex<Roster<Prepared>>,
+}
+
+impl Fleet {
+    pub fn new(
+        config: Arc<ListenerConfig>,
+        metrics: Arc<ListenerMetrics>,
+        cluster: Arc<dyn Cluster>,
+        targets: Targets,
+    ) -> Arc<Self> {
+        let sandbox = &config.spec.sandbox;
+        Arc::new(Self {
+            roster: Mutex::new(Roster::new(sandbox.warm as usize, sandbox.max as usize)),
+            config,
+            metrics,
+            cluster,
+            targets,
+            visited: Mutex::default(),
+            changed: Notify::new(),
+            wake: Notify::new(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        })
+    }
+
+    /// Works on the roster, and deletes the pods that this retires. Nobody is woken.
+    pub fn with<T>(self: &Arc<Self>, work: impl FnOnce(&mut Roster<Prepared>, Instant) -> T) -> T {
+        let mut roster = self.roster.locked();
+        let before = roster.proof.failure().cloned();
+        let outcome = work(&mut roster, Instant::now());
+        match (roster.proof.failure(), before) {
+            (Some(failure), before) if before.as_ref() != Some(failure) => {
+                tracing::error!(reason = failure.reason, "not contained: {}", failure.message);
+            }
+            (None, Some(_)) => tracing::info!("contained again"),
+            _ => {}
+        }
+        for name in roster.take_retired() {
+            self.tasks.spawn(self.clone().reap(name));
+        }
+        outcome
+    }
+
+    /// The same, for a change that visitors or the pool's own task may be waiting for.
+    pub fn update<T>(self: &Arc<Self>, work: impl FnOnce(&mut Roster<Prepared>, Instant) -> T) -> T {
+        let outcome = self.with(work);
+        self.changed.notify_waiters();
+        self.wake.notify_one();
+        outcome
+    }
+
+    async fn reap(self: Arc<Self>, name: String) {
+        self.cluster.delete(&name).await;
+        let gone = self.cluster.until(&name, |pod| pod.is_none().then_some(()));
+        self.stopping.run_until_cancelled(timeout(EXIT_TIMEOUT, gone)).await;
+        self.roster.locked().gone(&name);
+        self.wake.notify_one();
+    }
+}

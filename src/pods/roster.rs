@@ -1,0 +1,324 @@
+//! The pool as a state machine: which pods there are, who waits for one, and which to start and delete.
+//!
+//! It is told the time, and does nothing itself. `T` is what goes with a warm pod to its visitor.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::proof::{Closed, Finding, Proof};
+use super::shape::MAX_WARM_AGE;
+use crate::api::Verdict;
+use crate::event::Reason;
+
+/// The most pods that start at once.
+const STARTING: usize = 12;
+/// How long after the last claim the pool keeps what it grew by.
+const SHRINK_AFTER: Duration = Duration::from_secs(10);
+/// Starts that must fail in a row before visitors are turned away. One may be bad luck.
+const FAILURES: u32 = 2;
+
+/// A visitor's place in the queue.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Ticket(u64);
+
+pub(super) struct Warm<T> {
+    pub name: String,
+    pub node: String,
+    pub born: Instant,
+    pub payload: T,
+}
+
+pub(super) struct Roster<T> {
+    pub proof: Proof,
+    /// Cancelled, and replaced, at each failure of the proof.
+    pub revoked: CancellationToken,
+    /// Whether pods can be started.
+    pub health: Option<Verdict>,
+    wanted: usize,
+    max: usize,
+    /// Every pod from before it is created until it is gone, whether or not the watch has shown it yet.
+    held: HashMap<String, Phase>,
+    warm: VecDeque<Warm<T>>,
+    /// Pods to delete, that have not yet been taken for that.
+    retired: Vec<String>,
+    waiting: VecDeque<Ticket>,
+    last_ticket: u64,
+    /// Pods kept warm beyond `wanted`: one for each visitor who lately found none.
+    extra: usize,
+    last_claim: Option<Instant>,
+    failures: u32,
+    not_before: Option<Instant>,
+    is_stopped: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Phase {
+    Starting,
+    Warm,
+    InUse,
+    /// Its visit is over, and it is kept for its evidence.
+    Vacated,
+    Leaving,
+}
+
+impl<T> Roster<T> {
+    pub fn new(wanted: usize, max: usize) -> Self {
+        Self {
+            proof: Proof::default(),
+            revoked: CancellationToken::new(),
+            health: None,
+            wanted,
+            max,
+            held: HashMap::new(),
+            warm: VecDeque::new(),
+            retired: Vec::new(),
+            waiting: VecDeque::new(),
+            last_ticket: 0,
+            extra: 0,
+            last_claim: None,
+            failures: 0,
+            not_before: None,
+            is_stopped: false,
+        }
+    }
+
+    pub fn count(&self, phase: Phase) -> usize {
+        self.held.values().filter(|held| **held == phase).count()
+    }
+
+    pub fn warm(&self) -> impl Iterator<Item = &Warm<T>> {
+        self.warm.iter()
+    }
+
+    pub fn contained(&self, now: Instant) -> Option<Verdict> {
+        self.proof.verdict(self.wanted > 0, now)
+    }
+
+    // Visitors.
+
+    pub fn claim(&mut self, now: Instant) -> Result<Ticket, Reason> {
+        self.refusal()?;
+        if self.count(Phase::InUse) + self.waiting.len() >= self.max {
+            return Err(Reason::MaxSandboxes);
+        }
+        if self.ready(now).nth(self.waiting.len()).is_none() {
+            self.extra = self.max.min(self.extra + usize::from(self.wanted > 0));
+        }
+        (self.last_claim, self.last_ticket) = (Some(now), self.last_ticket + 1);
+        self.waiting.push_back(Ticket(self.last_ticket));
+        Ok(Ticket(self.last_ticket))
+    }
+
+    /// Hands out a pod, once there are enough for those before this ticket too.
+    pub fn redeem(&mut self, ticket: Ticket, now: Instant) -> Poll<Result<Warm<T>, Reason>> {
+        self.refusal()?;
+        let place = self.waiting.iter().position(|waiting| *waiting == ticket);
+        let index = place.and_then(|place| self.ready(now).nth(place));
+        let Some(warm) = index.and_then(|index| self.warm.remove(index)) else { return Poll::Pending };
+        self.abandon(ticket);
+        self.held.insert(warm.name.clone(), Phase::InUse);
+        Poll::Ready(Ok(warm))
+    }
+
+    pub fn abandon(&mut self, ticket: Ticket) {
+        self.waiting.retain(|waiting| *waiting != ticket);
+    }
+
+    /// The places of the warm pods that may be handed out.
+    fn ready(&self, now: Instant) -> impl Iterator<Item = usize> {
+        let places = self.warm.iter().enumerate();
+        places.filter_map(move |(place, warm)| self.proof.is_fresh_on(&warm.node, now).then_some(place))
+    }
+
+    fn refusal(&self) -> Result<(), Reason> {
+        match self.proof.failure() {
+            Some(_) => Err(Reason::NotContained),
+            None if self.is_troubled() && self.warm.is_empty() => Err(Reason::SandboxUnavailable),
+            None => Ok(()),
+        }
+    }
+
+    // Pods.
+
+    /// The pods to start now. `name` makes up a name for each.
+    pub fn plan(&mut self, now: Instant, name: impl FnMut() -> String) -> Vec<String> {
+        if self.last_claim.is_none_or(|claimed| now - claimed > SHRINK_AFTER) {
+            self.extra = 0;
+        }
+        let needed = if self.is_stopped { 0 } else { self.wanted + self.extra + self.waiting.len() };
+        self.retain_warm(|warm| now - warm.born < MAX_WARM_AGE);
+        let mut places = 0..;
+        self.retain_warm(|_| places.next() < Some(needed));
+        if self.is_stopped || self.not_before.is_some_and(|time| now < time) {
+            return Vec::new();
+        }
+        // One pod is needed to learn whether pods start and are contained, and to learn when they are again.
+        let in_doubt = !self.proof.has_ever_held() || self.proof.failure().is_some() || self.is_troubled();
+        let starting = self.count(Phase::Starting);
+        let lacking = needed.max(in_doubt.into()).saturating_sub(self.warm.len() + starting);
+        let room = self.max.saturating_sub(self.held.len()).min(STARTING.saturating_sub(starting));
+        let names: Vec<_> = std::iter::repeat_with(name).take(lacking.min(room)).collect();
+        self.held.extend(names.iter().map(|name| (name.clone(), Phase::Starting)));
+        names
+    }
+
+    /// Takes a pod in as warm, or gives it back if its probe no longer counts.
+    pub fn started(&mut self, warm: Warm<T>, closed: Closed, now: Instant) -> Option<Warm<T>> {
+        if !self.proof.admit(&warm.name, closed, now) {
+            return Some(warm);
+        }
+        (self.failures, self.not_before) = (0, None);
+        self.health = Some(Verdict::good("Available", "Sandbox pods start."));
+        self.held.insert(warm.name.clone(), Phase::Warm);
+        self.warm.push_back(warm);
+        if self.is_stopped {
+            self.stop();
+        }
+        None
+    }
+
+    /// A pod that was starting will not become warm.
+    pub fn failed(&mut self, name: &str, trouble: Option<Verdict>, now: Instant) {
+        self.retire(name);
+        if self.proof.give_up(name, now) {
+            self.revoke(true);
+        } else if let Some(trouble) = trouble {
+            self.failures += 1;
+            self.not_before = Some(now + Duration::from_millis(250 << self.failures.min(6)));
+            if self.failures >= FAILURES {
+                self.obstructed(trouble);
+            }
+        }
+    }
+
+    /// Keeps the first message for a cause, since the kubelet rewords it with each try.
+    pub fn obstructed(&mut self, trouble: Verdict) {
+        self.health = self.health.take().filter(|known| known.reason == trouble.reason).or(Some(trouble));
+    }
+
+    fn is_troubled(&self) -> bool {
+        self.health.as_ref().is_some_and(|health| !health.ok)
+    }
+
+    /// If the proof then fails, every sandbox is taken away.
+    pub fn note(&mut self, finding: Finding, now: Instant) {
+        let before = self.proof.failure().cloned();
+        self.proof.note(finding, now);
+        if let Some(failure) = self.proof.failure() {
+            // While one node's new pods stay open, those proved on others wait unused, not replaced over and over.
+            self.revoke(before.as_ref() != Some(failure) || self.proof.is_breached());
+        }
+    }
+
+    fn revoke(&mut self, also_warm: bool) {
+        self.retain_warm(|_| !also_warm);
+        std::mem::take(&mut self.revoked).cancel();
+    }
+
+    pub fn retain_warm(&mut self, mut keep: impl FnMut(&Warm<T>) -> bool) {
+        let gone: HashSet<_> = self.warm.iter().filter(|warm| !keep(warm)).map(|warm| warm.name.clone()).collect();
+        gone.iter().for_each(|name| self.retire(name));
+    }
+
+    /// Holds a pod that an earlier listener left, or whose visit is over.
+    pub fn vacate(&mut self, name: &str) {
+        self.held.insert(name.into(), Phase::Vacated);
+    }
+
+    /// Has a pod deleted that the cluster shows, unless it is held.
+    pub fn sighted(&mut self, name: &str) {
+        if !self.held.contains_key(name) {
+            self.retire(name);
+        }
+    }
+
+    pub fn retire(&mut self, name: &str) {
+        self.warm.retain(|warm| warm.name != name);
+        if self.held.insert(name.into(), Phase::Leaving) != Some(Phase::Leaving) {
+            self.retired.push(name.into());
+        }
+    }
+
+    pub fn take_retired(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.retired)
+    }
+
+    pub fn gone(&mut self, name: &str) {
+        self.held.remove(name);
+    }
+
+    /// Starts no more pods, and keeps none warm.
+    pub fn stop(&mut self) {
+        self.is_stopped = true;
+        self.retain_warm(|_| false);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::pods::proof::Policies;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn whatever_happens_no_pod_is_given_twice_or_unproved_or_forgotten(
+            wanted in 0usize..3, max in 1usize..5, steps in prop::collection::vec((0u8..10, 0u64..3000), 0..120),
+        ) {
+            let (mut roster, mut now, mut numbers) = (Roster::<Instant>::new(wanted, max), Instant::now(), 0..);
+            roster.note(Finding::Policies(Policies::Sound), now);
+            let (mut starting, mut tickets, mut in_use) = (VecDeque::new(), VecDeque::new(), VecDeque::new());
+            let (mut alive, mut given, mut breached_at) = (HashSet::new(), HashSet::new(), None);
+            for (step, millis) in steps {
+                let began = now;
+                now += Duration::from_millis(millis);
+                match step {
+                    0 | 1 => tickets.extend(roster.claim(now)),
+                    2..=4 => if let Some(name) = starting.pop_front() {
+                        let closed = Closed { node: "n".into(), verdict: Verdict::good("", ""), began };
+                        let warm = Warm { name, node: "n".into(), born: now, payload: began };
+                        starting.extend(roster.started(warm, closed, now).map(|warm| warm.name));
+                    },
+                    5 => starting.pop_front().into_iter().for_each(|name| roster.failed(&name, Some(Verdict::bad("", "")), now)),
+                    6 => {
+                        let revoked = roster.revoked.clone();
+                        roster.note(Finding::Breach(Verdict::bad("", "")), now);
+                        breached_at = Some(now);
+                        prop_assert!(revoked.is_cancelled());
+                    }
+                    7 => tickets.pop_back().into_iter().for_each(|ticket| roster.abandon(ticket)),
+                    _ => in_use.pop_front().into_iter().for_each(|name: String| roster.retire(&name)),
+                }
+                for ticket in std::mem::take(&mut tickets) {
+                    match roster.redeem(ticket, now) {
+                        Poll::Pending => tickets.push_back(ticket),
+                        Poll::Ready(Err(_)) => roster.abandon(ticket),
+                        Poll::Ready(Ok(Warm { name, payload: probed_at, .. })) => {
+                            prop_assert!(Some(probed_at) > breached_at && alive.contains(&name) && given.insert(name.clone()));
+                            in_use.push_back(name);
+                        }
+                    }
+                }
+                let new = roster.plan(now, || numbers.next().unwrap().to_string());
+                alive.extend(new.iter().cloned());
+                starting.extend(new);
+                prop_assert!(alive.len() <= max);
+                for name in roster.take_retired() {
+                    prop_assert!(alive.remove(&name) && !in_use.contains(&name));
+                    roster.gone(&name);
+                }
+            }
+            roster.stop();
+            starting.iter().for_each(|name| roster.failed(name, None, now));
+            in_use.iter().for_each(|name| roster.retire(name));
+            prop_assert_eq!(HashSet::from_iter(roster.take_retired()), alive);
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The real pool and real sessions, on a cluster that lives in memory, with paused time.
+
+mod containment;
+mod memory;
+mod pool;

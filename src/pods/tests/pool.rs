@@ -1,0 +1,76 @@
+//! Pods come when they are wanted, and go.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::memory::{Listener, MemoryCluster, NODE, Network};
+use crate::Locked;
+use crate::session::tests::rig::until;
+
+/// The README's third promise.
+#[tokio::test(start_paused = true)]
+async fn nothing_is_left_behind_however_a_visit_ends() {
+    let cluster = MemoryCluster::new(Network { baseline_time: Duration::from_secs(2), ..Network::default() }, NODE);
+    cluster.add("left-by-another".into());
+    let listener = Listener::on(&cluster, json!({"warm": 1})).await;
+    let [impatient, leaves, cut_off, stays] = [1, 2, 3, 4].map(|source| listener.rig.visit(source));
+    drop(impatient.run("echo never"));
+    impatient.leave().end_reason().await;
+    join_all([&leaves, &cut_off, &stays].map(|visit| visit.output("echo shell"))).await;
+    let pods = [&leaves, &cut_off, &stays]
+        .map(|visit| visit.record.field("sandbox.claimed", "pod")[0].as_str().unwrap().to_owned());
+    assert!(pods[0] != pods[1] && pods[1] != pods[2] && pods[0] != pods[2]);
+
+    cluster.pods.locked()[&pods[1]].1.break_stream();
+    cut_off.session.ended().await;
+    assert_eq!(
+        [leaves.leave().end_reason().await, cut_off.leave().end_reason().await],
+        ["client_closed", "stream_lost"]
+    );
+    until(|| cluster.pods.locked().len() == 2).await;
+    assert!(cluster.pods.locked().contains_key(&pods[2]) && listener.status().counts.warm == 1);
+
+    listener.pool.stop();
+    listener.rig.hub.stop().await;
+    listener.pool.drained().await;
+    assert!(cluster.pods.locked().is_empty());
+    assert_eq!(stays.record.end_reason().await, "shutdown");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_pool_grows_by_those_who_waited_within_its_max_and_shrinks_back() {
+    let cluster = MemoryCluster::new(Network { baseline_time: Duration::from_secs(1), ..Network::default() }, NODE);
+    let listener = Listener::on(&cluster, json!({"warm": 1, "max": 4})).await;
+    listener.verdict().await;
+    let visits = [1, 2, 3, 4, 5].map(|source| listener.rig.visit(source));
+    let outputs = join_all(visits.iter().map(|visit| visit.output("echo shell"))).await;
+    assert_eq!((outputs.iter().filter(|output| *output == "shell\n").count(), cluster.pods.locked().len()), (4, 4));
+    drop(visits);
+    until(|| listener.status().counts.warm == 4).await;
+    sleep(Duration::from_secs(11)).await;
+    assert_eq!(cluster.pods.locked().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_newcomer_gets_a_pod_in_place_of_one_of_a_source_that_fills_the_pool() {
+    let cluster = MemoryCluster::new(Network::default(), NODE);
+    let listener = Listener::on(&cluster, json!({"max": 2})).await;
+    let visits = [1, 1, 2].map(|source| listener.rig.visit(source));
+    for visit in &visits {
+        assert_eq!(visit.output("echo shell").await, "shell\n");
+    }
+    assert_eq!((visits.map(|visit| visit.session.is_ending()), cluster.pods.locked().len()), ([true, false, false], 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_pool_ends_when_its_watch_does_so_that_its_supervisor_can_tell() {
+    let cluster = MemoryCluster::new(Network::default(), NODE);
+    let listener = Listener::on(&cluster, json!({})).await;
+    listener.verdict().await;
+    assert!(!listener.running.is_finished());
+    *cluster.changed.locked() = None;
+    until(|| listener.running.is_finished()).await;
+}

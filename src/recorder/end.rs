@@ -1,0 +1,40 @@
+//! The end of a session, which its recorder, its witness and its deadlines can each bring about.
+
+use std::sync::{Arc, Mutex};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::Locked;
+use crate::event::Reason;
+
+#[derive(Clone, Default)]
+pub(crate) struct EndSignal {
+    reason: Arc<Mutex<Option<Reason>>>,
+    ended: CancellationToken,
+}
+
+impl EndSignal {
+    /// The first reason stands.
+    pub fn end(&self, reason: Reason) {
+        self.reason.locked().get_or_insert(reason);
+        self.ended.cancel();
+    }
+
+    /// Replaces a reason that was only a sign of `cause`.
+    pub fn refine(&self, signs: &[Reason], cause: Reason) {
+        self.reason.locked().iter_mut().filter(|reason| signs.contains(reason)).for_each(|reason| *reason = cause);
+    }
+
+    pub fn reason(&self) -> Option<Reason> {
+        *self.reason.locked()
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.ended.is_cancelled()
+    }
+
+    pub async fn wait(&self) -> Reason {
+        self.ended.cancelled().await;
+        self.reason().unwrap_or(Reason::Shutdown)
+    }
+}

@@ -1,0 +1,93 @@
+//! Shares `sandbox.max` among sources: when the pool is full, the source with the most pods gives one up.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::future::poll_immediate;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::event::Reason;
+use crate::recorder::end::EndSignal;
+use crate::sandbox::pod::{Sandbox, Sandboxes};
+use crate::{Locked, random_id};
+
+/// How many more pods than the newcomer's a source must hold. With fewer, the two would only change places.
+const LEAD: usize = 2;
+/// How long a displaced session gets to let go of its place in the pool.
+const VACATE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct Slots {
+    sandboxes: Arc<dyn Sandboxes>,
+    /// Held while a claim takes its place in the pool's queue, so that a place goes to whom it was freed for.
+    turn: tokio::sync::Mutex<()>,
+    holders: Mutex<HashMap<String, (Holder, CancellationToken)>>,
+}
+
+/// A session that has a pod, or waits for one.
+pub(super) struct Holder {
+    pub source: IpAddr,
+    pub last_active: Arc<Mutex<Instant>>,
+    pub end: EndSignal,
+}
+
+/// Counts for its source until it is dropped.
+pub(super) struct Slot {
+    slots: Arc<Slots>,
+    key: String,
+}
+
+impl Slots {
+    pub fn new(sandboxes: Arc<dyn Sandboxes>) -> Arc<Self> {
+        Arc::new(Self { sandboxes, turn: tokio::sync::Mutex::default(), holders: Mutex::default() })
+    }
+
+    pub async fn claim(self: &Arc<Self>, holder: Holder) -> Result<(Sandbox, Slot), Reason> {
+        let (turn, source) = (self.turn.lock().await, holder.source);
+        let slot = Slot { slots: self.clone(), key: random_id(8) };
+        let mut claim = self.sandboxes.claim();
+        let mut answer = poll_immediate(&mut claim).await;
+        if matches!(answer, Some(Err(Reason::MaxSandboxes)))
+            && let Some(freed) = self.displace_for(source)
+        {
+            let _ = timeout(VACATE_TIMEOUT, freed.cancelled()).await;
+            claim = self.sandboxes.claim();
+            answer = poll_immediate(&mut claim).await;
+        }
+        if let Some(Err(reason)) = answer {
+            return Err(reason);
+        }
+        self.holders.locked().insert(slot.key.clone(), (holder, CancellationToken::new()));
+        drop(turn);
+        match answer {
+            Some(sandbox) => Ok((sandbox?, slot)),
+            None => Ok((claim.await?, slot)),
+        }
+    }
+
+    /// Ends the session that must make way, if there is one. Returns what is cancelled once its slot is free.
+    fn displace_for(&self, newcomer: IpAddr) -> Option<CancellationToken> {
+        let holders = self.holders.locked();
+        if let Some((_, freed)) = holders.values().find(|(holder, _)| holder.end.is_ending()) {
+            return Some(freed.clone());
+        }
+        let mut counts = HashMap::<IpAddr, usize>::new();
+        holders.values().for_each(|(holder, _)| *counts.entry(holder.source).or_default() += 1);
+        let count = |source| counts.get(&source).copied().unwrap_or(0);
+        let (holder, freed) =
+            holders.values().max_by_key(|(holder, _)| (count(holder.source), Reverse(*holder.last_active.locked())))?;
+        (count(holder.source) >= count(newcomer) + LEAD).then(|| {
+            holder.end.end(Reason::Displaced);
+            freed.clone()
+        })
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.slots.holders.locked().remove(&self.key).into_iter().for_each(|(_, freed)| freed.cancel());
+    }
+}

@@ -1,0 +1,7 @@
+//! Sessions in this process: real files, the real wire, an in-memory witness, and paused time.
+
+mod faults;
+mod input;
+mod lifecycle;
+pub(crate) mod rig;
+mod sharing;
