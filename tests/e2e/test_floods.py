@@ -55,6 +55,21 @@ def test_a_slow_reader_gets_the_last_line_and_costs_no_memory(hp):
     assert peak_memory(hp) - before < 10 * MIB  # the output is 14 MiB
 
 
+def test_a_standard_output_that_nobody_reads_stalls_no_visit(hp):
+    shim = re.search(r"PPid:\s+(\d+)", hp.read_listener("status"))[1]
+    lab("node", "kill", "-STOP", shim)
+    try:
+        with hp.paramiko(source=SOURCES[1]) as client:
+            channel = client.get_transport().open_session(timeout=30)
+            for _ in range(500):
+                channel.set_environment_variable("FILLER", "x" * 1000)
+            channel.settimeout(30)
+            assert hp.ssh("echo served", timeout=30).stdout == "served\n"
+    finally:
+        lab("node", "kill", "-CONT", shim)
+    until(lambda: hp.logs().count('"name":"FILLER"') == 500, "the lines that waited")
+
+
 def test_endless_output_ends_its_session_and_a_full_pool_refuses_plausibly(hp, marker):
     with hp.paramiko() as neighbour, hp.paramiko(user=marker) as greedy:
         assert output(neighbour, "echo a") + output(greedy, "echo b") == "a\nb\n"

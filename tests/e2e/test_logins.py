@@ -120,6 +120,15 @@ def test_what_a_visitor_plants_lets_them_back_in_even_after_a_restart(strict, ma
     assert not by_key(strict.patch({"ssh": {"acceptKeys": "None"}}), key)
 
 
+def test_a_key_that_would_do_is_recorded_although_its_client_never_signs(honeypots, key):
+    hp = honeypots({"ssh": {"acceptKeys": "Any"}, "sandbox": {"warm": 0}})
+    fingerprint = run("ssh-keygen", "-lf", key).stdout.split()[1]
+    # With only the public half, OpenSSH asks about the key and then has nothing to sign with.
+    key.unlink()
+    assert not by_key(hp, key.with_suffix(".pub"))
+    assert [event["event_type"] for event in hp.evidence.journal(fingerprint=fingerprint)] == ["login.offered"]
+
+
 def test_accept_after_any_key_and_the_owners_host_key(honeypots, key):
     namespace = honeypots.namespace()
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "own"}, "stringData": {"key": key.read_text()}}

@@ -3,9 +3,12 @@
 import json
 import os
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import paramiko
 import pytest
 
 from support import SOURCES, Evidence, apply, kubectl, lab, run, until
@@ -83,10 +86,24 @@ def test_a_source_may_add_only_its_allowance_to_the_journal(small):
     assert Mcp(small, OTHER).send("ping").status == 200
 
 
-@pytest.fixture(scope="module")
-def tiny(module_honeypots):
-    """A volume of 6 MiB and 120 inodes, under the default `size`, that is read-only when the listener starts."""
-    namespace = module_honeypots.namespace()
+def test_connections_that_are_open_already_are_held_to_the_allowance_too(honeypots, marker):
+    hp = honeypots(spec(size="64Mi"))
+    hp.ssh(f"echo kept >{marker}", source=OTHER)
+    other = hp.evidence.sealed(marker)
+    sockets = [hp.connect(source=FLOOD) for _ in range(5)]
+    for sock in sockets:
+        with sock, suppress(paramiko.SSHException, EOFError, OSError), hp.paramiko(sock=sock) as client:
+            for _ in range(1000):
+                client.get_transport().request_port_forward("x" * 4000, 80)
+    until(lambda: len(hp.evidence.journal("connection.closed", src_ip=FLOOD, reason="limit")) == 5, "their ends", 30)
+    journalled = sum(len(json.dumps(event)) for event in hp.evidence.journal(src_ip=FLOOD))
+    assert 0.9 < journalled / (64 * MIB / 128) < 1.1
+    assert other.path.exists() and not hp.evidence.journal("evidence.removed")
+
+
+@contextmanager
+def real_volume(namespace, options):
+    """Makes the claim `tiny`, on a tmpfs. Gives its path on the node, and its evidence."""
     request = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "5Gi"}}}
     apply(
         {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "tiny"}, "spec": request},
@@ -95,18 +112,48 @@ def tiny(module_honeypots):
     kubectl("-n", namespace, "wait", "pvc/tiny", "--for=jsonpath={.status.phase}=Bound", "--timeout=90s")
     uid = json.loads(kubectl("-n", namespace, "get", "pvc/tiny", "-o", "json"))["metadata"]["uid"]
     path = LAB_DIR / "run/volumes" / f"{namespace}_tiny_{uid}"
-    lab("node", "mount", "-t", "tmpfs", "-o", "size=6m,nr_inodes=120,mode=777", "tiny", path)
+    lab("node", "mount", "-t", "tmpfs", "-o", f"{options},mode=777", "tiny", path)
     try:
+        node = run("pgrep", "-P", (LAB_DIR / "run/node.pid").read_text().strip()).stdout.strip()
+        yield path, Evidence(Path(f"/proc/{node}/root{path}"))
+    finally:
+        lab("node", "umount", "--lazy", path)
+
+
+def test_twenty_programs_that_read_nothing_cost_no_evidence(honeypots):
+    def flood(number):
+        with suppress(OSError, EOFError), hp.paramiko(f"deaf{number}", source=SOURCES[number % 8]) as client:
+            stdin, stdout, _ = client.exec_command("echo up; sleep 200", timeout=90)
+            assert stdout.readline() == "up\n"
+            started.wait(120)
+            stdin.channel.sendall(os.urandom(16 * MIB))
+
+    namespace, started = honeypots.namespace(), threading.Barrier(20)
+    with real_volume(namespace, "size=64m") as (_, evidence):
+        hp = honeypots(spec(existingClaim="tiny") | {"limits": {"commandTimeout": "5m"}}, namespace=namespace)
+        for number in range(40):
+            hp.paramiko(f"older{number}", source=SOURCES[number % 8]).close()
+        # Stands for what they uploaded.
+        (evidence.path / "private/filler").write_bytes(bytes(30 * MIB))
+        with ThreadPoolExecutor(20) as pool:
+            list(pool.map(flood, range(20)))
+        until(lambda: len(evidence.journal("session.closed")) == 60, "every seal")
+        assert (len(evidence.sessions("older")), evidence.journal("evidence.removed")) == (40, [])
+        assert all(session.events("evidence.gap", reason="space") for session in evidence.sessions("deaf"))
+
+
+@pytest.fixture(scope="module")
+def tiny(module_honeypots):
+    """A volume of 6 MiB and 120 inodes, under the default `size`, that is read-only when the listener starts."""
+    namespace = module_honeypots.namespace()
+    with real_volume(namespace, "size=6m,nr_inodes=120") as (path, evidence):
         lab("node", "mount", "-o", "remount,ro", path)
         hp = module_honeypots(spec(existingClaim="tiny"), namespace=namespace, wait=False)
         assert "Read-only" in hp.wait("Ready", "False", "VolumeUnwritable")["message"]
         lab("node", "mount", "-o", "remount,rw", path)
         # A pod that started on a read-only volume does not see it become writable.
         hp.kubectl("delete", "pod", hp.listener["metadata"]["name"])
-        node = run("pgrep", "-P", (LAB_DIR / "run/node.pid").read_text().strip()).stdout.strip()
-        yield hp.wait_ready(), Evidence(Path(f"/proc/{node}/root{path}"))
-    finally:
-        lab("node", "umount", "--lazy", path)
+        yield hp.wait_ready(), evidence
 
 
 @contextmanager
@@ -144,6 +191,27 @@ def test_no_command_runs_while_the_volume_takes_no_writes_and_it_recovers(tiny, 
     assert evidence.sealed(marker).metadata["end_reason"] == "not_recording"
     assert hp.ssh("echo again").stdout == "again\n"
     assert hp.metric("skep_recording") == 1
+
+
+def test_what_the_witness_saw_while_the_volume_was_full_is_collected_once_it_is_not(tiny, marker):
+    hp, evidence = tiny
+    with hp.paramiko() as client:
+        client.exec_command(
+            f"setsid sh -c 'until [ -e /tmp/go ]; do :; done; seq 9999 >/tmp/{marker}' >/dev/null 2>&1 &"
+        )[1].read()
+        pod = evidence.sessions(marker)[0].metadata["pod"]
+        box = ["-n", hp.sandbox_namespace, "exec", pod, "-c", "box", "--"]
+        # Frozen, the listener sees neither the file nor the full volume before the other.
+        hp.signal_listener("STOP")
+        kubectl(*box, "sh", "-c", f"touch /tmp/go; until [ -s /tmp/{marker} ]; do sleep .1; done")
+        with full(evidence):
+            hp.signal_listener("CONT")
+            hp.wait("Ready", "False", "VolumeUnwritable")
+    session = evidence.sealed(marker)
+    assert evidence.file(session.changes[f"/tmp/{marker}"]["sha256"]).endswith(b"\n9999\n")
+    assert session.events("file.captured", path=f"/tmp/{marker}")
+    until(lambda: pod not in [pod["metadata"]["name"] for pod in hp.sandboxes()], "the pod to go")
+    hp.wait_ready()
 
 
 def test_a_real_volume_is_cleared_before_its_bytes_or_inodes_run_out(tiny):

@@ -6,18 +6,11 @@ import shlex
 import pytest
 
 from support import SOURCES, run, until
-from support.honeypot import SSH_OPTIONS
+from support.transfers import tool
 
 
 def sha256(content):
     return hashlib.sha256(content).hexdigest()
-
-
-def tool(hp, name, *args, user="root", source=SOURCES[0], **options):
-    """Runs scp or sftp; `hp:` in an argument names the Honeypot."""
-    login = ["-P", hp.port, "-o", f"BindAddress={source}", "-o", "BatchMode=no", *SSH_OPTIONS]
-    args = [str(arg).replace("hp:", f"{user}@{hp.host}:") for arg in args]
-    return run("sshpass", "-p", "hunter2", name, *login, *args, **options)
 
 
 @pytest.fixture
@@ -99,3 +92,15 @@ def test_a_returning_visitor_finds_their_file_and_another_source_does_not(honeyp
     until(lambda: len(hp.evidence.journal("session.closed")) == 2, "the window to pass")
     assert [session.metadata["counts"]["connections"] for session in hp.evidence.sessions()] == [2, 1]
     assert hp.ssh("ls /tmp", user=marker).stdout == ""
+
+
+def test_a_good_upload_mends_a_capture_that_was_cut_short(hp, marker):
+    content = marker.encode() * 1000
+    stored = hp.evidence.path / "files" / sha256(content)
+    for user in (f"first{marker}", f"second{marker}"):
+        hp.ssh("cat >bot", user=user, input=content, text=False)
+        session = hp.evidence.sealed(user)
+        assert stored.read_bytes() == content
+        hp.skep("verify", session.id)
+        if user.startswith("first"):
+            stored.write_bytes(content[:100])

@@ -114,3 +114,13 @@ def test_silence_keepalives_and_chatter_each_meet_their_deadline(brief):
         assert silent.recv(100) == b""
     for source, reason in zip(SOURCES[1:4], ("login_timeout", "idle_timeout", "session_timeout"), strict=True):
         until(lambda s=source, r=reason: brief.evidence.journal("connection.closed", src_ip=s, reason=r), reason)
+
+
+def test_a_session_whose_metadata_was_emptied_is_still_listed_and_shown(brief, marker):
+    brief.ssh(f"echo {marker}", user="admin", source=SOURCES[4])
+    session = brief.evidence.sealed(marker)
+    (session.path / "metadata.json").write_text("")
+    [row] = json.loads(brief.skep("sessions", "--search", marker, "-o", "json").stdout)
+    assert (row["session"], row["src_ip"], row["username"]) == (session.id, SOURCES[4], "admin")
+    assert f"echo {marker}" in brief.skep("show", session.id).stdout
+    assert "metadata.json" in brief.skep("verify", check=False).stdout

@@ -3,26 +3,12 @@
 import json
 import platform
 import re
-import sys
-import tarfile
 
 import pytest
 
-from support import ROOT, image, kubectl, lab, run, until
+from support import kubectl, lab, until
+from support.box import CALL_32, polled_image
 from support.lab import LAB_DIR
-
-# Makes one system call through the 32-bit entry, with `data` below 4 GiB; `at` is its address.
-CALL_32 = """
-import ctypes, mmap, struct
-page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | 0x40, 7)
-code = ctypes.addressof(ctypes.c_char.from_buffer(page))
-at = code + 64
-def call(data, *registers):
-    loads = b"".join(struct.pack("<BI", *load) for load in zip(b"\\xb8\\xbb\\xb9\\xba", registers))
-    page.seek(0)
-    page.write((b"\\x53" + loads + b"\\xcd\\x80\\x5b\\xc3").ljust(64) + data)
-    return ctypes.CFUNCTYPE(ctypes.c_int)(code)()
-"""
 
 
 def pod_of(hp, marker):
@@ -143,6 +129,7 @@ def small(module_honeypots):
         ("for i in $(seq 30); do head -c 10M /dev/zero; sleep 0.05; done >big", "disk_limit"),
         ("for i in $(seq 30); do head -c 10M /dev/zero >big$i; done", "disk_limit"),
         ("head -c 200M /dev/zero | tail", "out_of_memory"),
+        ("cat /dev/zero >/tmp/full; head -c 200M /dev/zero | tail; exit", "out_of_memory"),
         ("prlimit --pid 1 --nofile=12", "sandbox_died"),
     ],
 )
@@ -198,15 +185,22 @@ def test_a_visitor_is_stopped_when_no_listener_comes_back_and_the_evidence_waits
     assert session.events("process.running", argv=["sleep", "4321"])
 
 
-def test_without_seccomp_a_bare_image_that_is_not_roots_is_polled_and_says_so(honeypots, marker, canary, tmp_path):
-    tag = image("busybox").split(":")[1]
-    with tarfile.open(LAB_DIR / f"images/busybox-{tag}.tar") as archive:
-        (tmp_path / "layer.tar").write_bytes(archive.extractfile("layer.tar").read())
-    name, options = f"lab.local/polled:{tag}", ["--user", "1234", "--env", "SKEP_SECCOMP=off"]
-    built = run(sys.executable, ROOT / "deploy/lab/image.py", *options, name, tmp_path / "layer.tar", text=False)
-    (tmp_path / "image.tar").write_bytes(built.stdout)
-    lab("import", name, tmp_path / "image.tar")
-    hp = honeypots({"ssh": {}, "sandbox": {"image": name, "warm": 1}})
+def test_a_visitor_is_stopped_when_the_listener_is_frozen_and_still_connected(honeypots, marker):
+    hp = honeypots({"ssh": {}, "sandbox": {"warm": 1}})
+    with hp.paramiko() as client:
+        client.exec_command(f"setsid sleep 4321 >/dev/null 2>&1 & # {marker}")[1].read()
+        box = ["-n", hp.sandbox_namespace, "exec", pod_of(hp, marker), "-c", "box", "--"]
+        until(lambda: "sleep" in kubectl(*box, "ps", "-e"), "the visitor's job")
+        hp.signal_listener("STOP")
+        until(lambda: "sleep" not in kubectl(*box, "ps", "-e"), "the job to be killed", interval=1)
+        # Had the kubelet given up on the listener first, its stream would have ended.
+        assert hp.listener["status"]["containerStatuses"][0]["restartCount"] == 0
+        hp.signal_listener("CONT")
+    assert hp.evidence.sealed(marker).events("process.running", argv=["sleep", "4321"])
+
+
+def test_without_seccomp_a_bare_image_that_is_not_roots_is_polled_and_says_so(honeypots, marker, canary):
+    hp = honeypots({"ssh": {}, "sandbox": {"image": polled_image("busybox", "--user", "1234"), "warm": 1}})
     script = f"id -u; env; echo {marker} >kept; /bin/nc -w 3 {canary.host} {canary.port}; true"
     shown = hp.ssh(script).stdout
     assert shown.startswith("0\n")
