@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import Any
 
+import neighbours
 import visitor
 from bare_pods import BarePods
 from figures import MIB, Process, at_most, processes_of, row, spread
@@ -18,7 +19,7 @@ from support import Honeypots, OpenSSH, run, until
 from support.cowrie import running_cowrie
 from support.mcp import Mcp
 
-MEASURES = ["memory", "latency", "mcp", "seal", "upload", "cost", "pods"]
+MEASURES = ["memory", "latency", "mcp", "seal", "upload", "cost", "neighbour", "pods"]
 VISITS, PAUSE = 15, 3
 SAMPLES = 300
 UPLOAD = 256 * MIB
@@ -72,6 +73,21 @@ class Bench:
         ours, openssh = [await visitor.echoes(server, SAMPLES) for server in (self.skep, self.openssh)]
         more = (statistics.median(ours) - statistics.median(openssh)) * 1000
         row("Keystroke echo", spread(ours), f"OpenSSH {spread(openssh)}", f"{more:+.2f} ms", "≤ +1.5 ms", more <= 1.5)
+
+    async def neighbour(self) -> None:
+        self.settled()
+        calm = await visitor.further_commands(self.skep, SAMPLES)
+        loads = {
+            "uploads of one byte near 32 MiB": neighbours.sparse_uploads,
+            "four terminals that print": neighbours.printing_terminals,
+        }
+        for name, load in loads.items():
+            self.settled()
+            async with load(self.hp):
+                await asyncio.sleep(PAUSE)
+                busy = await visitor.further_commands(self.skep, SAMPLES)
+            ratio = statistics.median(busy) / statistics.median(calm)
+            row(f"A further command, beside {name}", spread(busy), f"alone {spread(calm)}", f"{ratio:.2f}")
 
     async def mcp(self) -> None:
         client, samples = Mcp(self.hp).initialize(), []
