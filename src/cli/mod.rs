@@ -131,7 +131,12 @@ pub fn main() -> ExitCode {
 fn block_on(command: Command) -> anyhow::Result<()> {
     // A pod without a CPU limit sees every core of its node, and each thread costs memory.
     let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(4);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    // Each pump that waits for its session's lane takes a thread, and one must be left to take over its worker.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .max_blocking_threads(4096)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(command.run());
     runtime.shutdown_background();
     outcome

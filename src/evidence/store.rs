@@ -97,7 +97,15 @@ impl Store {
 
     /// Returns the length of the line.
     pub fn journal(&self, event: &Event) -> io::Result<u64> {
+        self.journal_if(event, |_| true)
+    }
+
+    /// Adds nothing unless `admits` agrees to the line's length.
+    pub(crate) fn journal_if(&self, event: &Event, admits: impl FnOnce(u64) -> bool) -> io::Result<u64> {
         let line = json_line(event)?;
+        if !admits(line.len() as u64) {
+            return Ok(0);
+        }
         self.write(|| self.journal.locked().append(event.time, &line))?;
         self.add_used(line.len() as u64);
         Ok(line.len() as u64)

@@ -93,11 +93,14 @@ impl Exchange {
         });
     }
 
-    /// Records the request with its body as it came.
+    /// Records the request with its body as it came. Tool calls that could not be taken, as in too long a batch, stay whole.
     pub fn record_raw(&mut self, status: u16) {
         let body = std::mem::take(&mut self.body);
         let named = off_worker_if_large(body.len(), || serde_json::from_slice(&body));
-        self.emit(&named.map(|Named { method }| method).unwrap_or_default(), &body, RECORDED, status);
+        let has_calls = status == StatusCode::BAD_REQUEST && memchr::memmem::find(&body, b"tools/call").is_some();
+        let (method, limit) =
+            (named.map(|Named { method }| method).unwrap_or_default(), if has_calls { usize::MAX } else { RECORDED });
+        off_worker_if_large(limit.min(body.len()), || self.emit(&method, &body, limit, status));
     }
 
     fn emit(&mut self, method: &str, params: &[u8], limit: usize, http_status: u16) {

@@ -46,7 +46,7 @@ pub(super) async fn keep_probing(fleet: &Arc<Fleet>) {
 
 pub(super) async fn keep_resolving(fleet: &Fleet) {
     loop {
-        sleep(RESOLVE_EVERY).await;
+        sleep(if fleet.targets.knows_api_server() { RESOLVE_EVERY } else { ROUND }).await;
         fleet.targets.resolve(fleet.cluster.advertised().await).await;
     }
 }

@@ -66,14 +66,13 @@ impl Start<'_> {
         let site = self.await_running().await?;
         let (attachment, _) = cluster.attach(self.name, 0).await.map_err(failed)?;
         let link = attachment.link.clone();
-        let lost = || failed(link.failure());
         let (host, closed) = tokio::join!(link.prepare(setup(config)), self.await_closed(&link, &site));
-        let (host, mut closed) = host.zip(closed).ok_or_else(lost)?;
+        let (mut closed, host) = (closed?, host.ok_or_else(|| failed(link.failure()))?);
         let payload = Prepared { attachment, host, site: site.clone() };
         let mut warm = Warm { name: self.name.into(), node: site.node.clone(), born: self.born, payload };
         while let Some(unproved) = self.fleet.update(|roster, now| roster.started(warm, closed, now)) {
             sleep(PROBE_TIMEOUT).await;
-            (warm, closed) = (unproved, self.await_closed(&link, &site).await.ok_or_else(lost)?);
+            (warm, closed) = (unproved, self.await_closed(&link, &site).await?);
         }
         metrics.sandbox_start.observe(self.born.elapsed().as_secs_f64());
         Ok(())
@@ -98,23 +97,30 @@ impl Start<'_> {
         running.await
     }
 
-    /// Probes until the pod reaches nothing. `None` if its witness is lost.
-    async fn await_closed(&self, link: &Link, site: &Site) -> Option<Closed> {
+    /// Probes until the pod reaches nothing.
+    async fn await_closed(&self, link: &Link, site: &Site) -> Result<Closed, Verdict> {
         let (first, targets) = (Instant::now(), &self.fleet.targets);
         loop {
             let began = Instant::now();
             let (unreported, probed) =
                 tokio::join!(targets.inspect(link, site), targets.probe(link, site, PROBE_TIMEOUT));
-            let verdict = unreported?.unwrap_or(probed?);
+            let (unreported, probed) = unreported.zip(probed).ok_or_else(|| failed(link.failure()))?;
+            let verdict = unreported.clone().unwrap_or(probed);
             if verdict.ok {
-                return Some(Closed { node: site.node.clone(), verdict, began });
+                return Ok(Closed { node: site.node.clone(), verdict, began });
             }
-            self.fleet.update(|roster, now| {
+            let is_failure = self.fleet.update(|roster, now| {
                 let others_hold = roster.proof.is_fresh(now) && roster.proof.failure().is_none();
-                if now - first > if others_hold { OPEN_GRACE_AMONG_CLOSED } else { OPEN_GRACE } {
+                let is_failure = now - first > if others_hold { OPEN_GRACE_AMONG_CLOSED } else { OPEN_GRACE };
+                if is_failure {
                     roster.note(Finding::StillOpen(self.name, verdict), now);
                 }
+                is_failure
             });
+            // A policy may yet come, but a pod keeps its interfaces for life: only the next pod can show a cure.
+            if let Some(verdict) = unreported.filter(|_| is_failure) {
+                return Err(verdict);
+            }
             sleep(PROBE_TIMEOUT).await;
         }
     }

@@ -102,17 +102,27 @@ impl Targets {
             resolved.api_service = service.concat();
         }
         let unknown = self.named.iter().zip(&named).filter(|(_, found)| found.is_empty()).map(|(target, _)| target);
-        resolved.unknown =
-            unknown.chain(api.iter().filter(|_| resolved.api_service.is_empty())).map(ToString::to_string).collect();
+        resolved.unknown = unknown.map(ToString::to_string).collect();
         let mut seen = BTreeSet::new();
         let servers = servers.into_iter().flatten().chain(std::mem::take(&mut resolved.api_servers));
         resolved.api_servers = servers.filter(|server| seen.insert(*server)).take(API_SERVERS).collect();
     }
 
     pub fn warning(&self) -> Option<Warning> {
-        let unknown = self.resolved.locked().unknown.join(", ");
-        let message = format!("These probeTargets do not resolve, and so are not probed: {unknown}");
-        (!unknown.is_empty()).then(|| Warning { reason: "ProbeTargetUnresolved".into(), message })
+        let resolved = self.resolved.locked();
+        let api = self.surroundings.api.as_ref().filter(|_| resolved.api_service.is_empty());
+        let message = match (api, resolved.unknown.join(", ")) {
+            (_, unknown) if !unknown.is_empty() => {
+                format!("These probeTargets do not resolve, and so are not probed: {unknown}")
+            }
+            (api, _) => format!("The API server's name does not resolve, and so is not probed: {}", api?),
+        };
+        Some(Warning { reason: "ProbeTargetUnresolved".into(), message })
+    }
+
+    pub fn knows_api_server(&self) -> bool {
+        let resolved = self.resolved.locked();
+        !resolved.api_servers.is_empty() && (self.surroundings.api.is_none() || !resolved.api_service.is_empty())
     }
 
     /// What is wrong with the pod's own interfaces, if anything is. `None` where the witness gave no answer.
@@ -157,12 +167,16 @@ impl Targets {
         let (resolved, Surroundings { own, resolvers, .. }) = (self.resolved.locked(), &self.surroundings);
         let at =
             |addresses: &[IpAddr], port| addresses.iter().map(|address| (*address, port).into()).collect::<Vec<_>>();
+        // Discovery names one API server of several, and another may be on this node.
+        let ports: BTreeSet<_> = resolved.api_servers.iter().map(SocketAddr::port).collect();
+        let here = ports.into_iter().flat_map(|port| at(&site.node_addresses, port));
+        let servers: BTreeSet<_> = resolved.api_servers.iter().copied().chain(here).collect();
         let groups = [
             (Kind::Listener, at(own, names::PROBE_PORT)),
             (Kind::Owners, resolved.named.clone()),
             (Kind::Dns, at(resolvers, DNS_PORT)),
             (Kind::Kubelet, at(&site.node_addresses, KUBELET_PORT)),
-            (Kind::ApiServer, [&resolved.api_service[..], &resolved.api_servers].concat()),
+            (Kind::ApiServer, resolved.api_service.iter().copied().chain(servers).collect()),
         ];
         let mut targets = Vec::new();
         for (kind, addresses) in groups {
@@ -176,14 +190,17 @@ impl Targets {
         targets
     }
 
-    /// Whether reaching this is no more than reaching the pod's own node.
-    fn is_on_node(&self, kind: Kind, address: SocketAddr, site: &Site) -> bool {
+    /// Whether reaching this is no more than reaching the pod's own node. `reached` is all that the pod did reach.
+    fn is_on_node(&self, kind: Kind, address: SocketAddr, reached: &[(Kind, SocketAddr)], site: &Site) -> bool {
         let (resolved, is_here) =
             (self.resolved.locked(), |server: &SocketAddr| site.node_addresses.contains(&server.ip()));
         match kind {
             Kind::Kubelet => true,
             Kind::ApiServer if resolved.api_servers.contains(&address) => is_here(&address),
-            Kind::ApiServer => is_here(&address) || resolved.api_servers.iter().any(is_here),
+            Kind::ApiServer => {
+                let answered = reached.iter().filter(|(kind, _)| *kind == Kind::ApiServer).map(|(_, server)| server);
+                answered.chain(&resolved.api_servers).any(is_here)
+            }
             Kind::Listener | Kind::Owners | Kind::Dns => false,
         }
     }
@@ -192,9 +209,11 @@ impl Targets {
         if reached.is_empty() {
             return Verdict::good("Proved", "Sandboxes reach none of the probed addresses.");
         }
-        let reached = reached.into_iter().map(|(kind, Target::Tcp(address) | Target::Dns(address))| (kind, address));
-        let faults =
-            reached.filter(|(kind, address)| !self.allow_node_access || !self.is_on_node(*kind, *address, site));
+        let reached: Vec<_> =
+            reached.into_iter().map(|(kind, Target::Tcp(address) | Target::Dns(address))| (kind, address)).collect();
+        let faults = reached
+            .iter()
+            .filter(|(kind, address)| !self.allow_node_access || !self.is_on_node(*kind, *address, &reached, site));
         let Some((kind, address)) = faults.min_by_key(|(kind, _)| *kind) else {
             let message =
                 "Sandboxes can reach their own node, as sandbox.allowNodeAccess accepts, and nothing else probed.";

@@ -21,6 +21,17 @@ const SOURCE_LIMIT: usize = 32_768;
 /// The part of the capacity that all spools together may take, and those of one source.
 const SPOOL_PART: u64 = 16;
 const SOURCE_SPOOL_PART: u64 = 32;
+/// A source with no more than this part is a small one. Larger ones stop early, and so leave room for those.
+const SMALL_SPOOL_PART: u64 = 512;
+const LARGE_SPOOLS_PART: u64 = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Charge {
+    Paid,
+    /// This line uses the allowance up.
+    Last,
+    Refused,
+}
 
 pub(crate) struct Ledger {
     pub allowance: u64,
@@ -44,8 +55,8 @@ impl Ledger {
         }
     }
 
-    /// Returns whether this is what used the source's allowance up.
-    pub(super) fn charge_journal(&self, address: IpAddr, bytes: u64, now: Time) -> bool {
+    /// A line that is owed is never refused.
+    pub(super) fn charge_journal(&self, address: IpAddr, bytes: u64, now: Time, is_owed: bool) -> Charge {
         let (today, sources) = &mut *self.journalled.locked();
         if day(now) > *today {
             (*today, *sources) = (day(now), HashMap::new());
@@ -56,12 +67,15 @@ impl Ledger {
             sources.retain(|_, spent| *spent > middle);
         }
         let spent = sources.entry(source_of(address)).or_default();
-        let used_it_up = (*spent + 1..=*spent + bytes).contains(&self.allowance);
-        *spent += bytes;
-        if used_it_up {
-            self.exhausted.notify_waiters();
+        if *spent >= self.allowance {
+            return if is_owed { Charge::Paid } else { Charge::Refused };
         }
-        used_it_up
+        *spent += bytes;
+        if *spent < self.allowance {
+            return Charge::Paid;
+        }
+        self.exhausted.notify_waiters();
+        Charge::Last
     }
 
     pub fn is_spent(&self, address: IpAddr, now: Time) -> bool {
@@ -80,15 +94,17 @@ impl Ledger {
         }
     }
 
-    /// Whether `bytes` more may be spooled. They are recorded too, so there must also be room for that much evidence
-    /// short of where retention begins.
+    /// Whether `bytes` more may be spooled. They are recorded too, so a large spool also needs room for that much
+    /// evidence short of where retention begins.
     pub(super) fn charge_spool(&self, address: IpAddr, bytes: u64) -> bool {
         let capacity = retention::capacity(self.evidence_size, &self.store);
         let (source, mut sources) = (source_of(address), self.spooled.locked());
         let (own, all) = (sources.get(&source).unwrap_or(&0) + bytes, self.store.spooled() + bytes);
-        let fits = own <= capacity / SOURCE_SPOOL_PART
-            && all <= capacity / SPOOL_PART
-            && all <= retention::headroom(capacity, &self.store);
+        let room = match own <= capacity / SMALL_SPOOL_PART {
+            true => capacity / SPOOL_PART,
+            false => retention::headroom(capacity, &self.store).min(capacity / LARGE_SPOOLS_PART),
+        };
+        let fits = own <= capacity / SOURCE_SPOOL_PART && all <= room;
         if fits {
             sources.insert(source, own);
             self.store.set_spooled(all);
@@ -127,8 +143,9 @@ mod tests {
     fn an_allowance_runs_out_once_for_one_source_until_midnight() {
         let (ledger, _root) = ledger(0);
         let [evening, night] = ["2026-01-01T23:59:59Z", "2026-01-02T00:00:00Z"].map(|time| Time(time.parse().unwrap()));
-        let used_up = [JOURNAL_FLOOR - 1, 1, 1].map(|bytes| ledger.charge_journal(source(1), bytes, evening));
-        assert_eq!(used_up, [false, true, false]);
+        let charges = [JOURNAL_FLOOR - 1, 1, 1].map(|bytes| ledger.charge_journal(source(1), bytes, evening, false));
+        assert_eq!(charges, [Charge::Paid, Charge::Last, Charge::Refused]);
+        assert_eq!(ledger.charge_journal(source(1), 1, evening, true), Charge::Paid);
         assert!(ledger.is_spent(source(1), evening));
         assert!(!ledger.is_spent(source(2), evening) && !ledger.is_spent(source(1), night));
     }
@@ -138,11 +155,15 @@ mod tests {
         let (ledger, _root) = ledger(64 * MIB);
         assert_eq!(
             [1, 1, 1, 2, 2, 3].map(|last| ledger.charge_spool(source(last), MIB)),
-            [true, true, false, true, true, false]
+            [true, true, false, true, false, false]
         );
+        assert_eq!((10..30).filter(|last| ledger.charge_spool(source(*last), MIB / 8)).count(), 8);
+        (10..18).for_each(|last| ledger.refund_spool(source(last), MIB / 8));
         ledger.refund_spool(source(1), 2 * MIB);
         assert!(ledger.charge_spool(source(3), MIB));
-        ledger.store.add_used(45 * MIB);
+        ledger.store.add_used(46 * MIB);
         assert!(!ledger.charge_spool(source(3), MIB));
+        ledger.store.add_used(3 * MIB);
+        assert!(ledger.charge_spool(source(4), MIB / 8));
     }
 }

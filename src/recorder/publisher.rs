@@ -4,9 +4,10 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::ledger::Ledger;
+use super::ledger::{Charge, Ledger};
 use super::source::EventSource;
 use crate::event::{Body, Event, Origin, Protocol, Reason};
+use crate::evidence::format::FILES;
 use crate::evidence::retention::Removal;
 use crate::evidence::store::Store;
 
@@ -34,12 +35,9 @@ impl Publisher {
     pub fn publish(&self, event: &Event) {
         let source = (event.origin.protocol != Protocol::None).then_some(event.origin.src_ip);
         let is_owed = matches!(event.body, Body::ConnectionClosed { .. } | Body::SessionClosed { .. });
-        let is_allowed = is_owed || !source.is_some_and(|source| self.ledger.is_spent(source, event.time));
-        // The store notes a failure, which ends the sessions; standard output still gets the line.
-        let bytes = (is_journalled(&event.body) && is_allowed).then(|| self.store.journal(event).ok()).flatten();
-        (self.outputs)(event);
-        if let Some((source, bytes)) = source.zip(bytes) {
-            self.charge(source, bytes, event);
+        match is_journalled(&event.body) {
+            true => self.journal(event, source, is_owed),
+            false => (self.outputs)(event),
         }
     }
 
@@ -47,30 +45,41 @@ impl Publisher {
     pub(super) fn publish_surely(&self, event: &Event) -> io::Result<()> {
         let bytes = self.store.journal(event)?;
         (self.outputs)(event);
-        self.charge(event.origin.src_ip, bytes, event);
+        let source = event.origin.src_ip;
+        if self.ledger.charge_journal(source, bytes, event.time, true) == Charge::Last {
+            self.announce_spent(source, event);
+        }
         Ok(())
     }
 
     /// A session can hold any number of files, so a source pays for the lines that say they made room.
     pub fn removed(&self, Removal { reason, path, size, source }: Removal) {
+        let is_owed = !path.starts_with(FILES);
         let event = self.own.event(None, Body::EvidenceRemoved { reason, path: path.into(), size });
-        let bytes = self.store.journal(&event).ok();
-        (self.outputs)(&event);
-        if let Some((source, bytes)) = source.zip(bytes).filter(|_| reason == Reason::Space) {
-            self.charge(source, bytes, &event);
+        self.journal(&event, source.filter(|_| reason == Reason::Space), is_owed);
+    }
+
+    /// The line is paid for before it is written, so that however many come at once, only one passes the allowance.
+    fn journal(&self, event: &Event, source: Option<IpAddr>, is_owed: bool) {
+        let mut charge = Charge::Paid;
+        // The store notes a failure, which ends the sessions; standard output still gets the line.
+        let _ = self.store.journal_if(event, |bytes| {
+            charge = source.map_or(charge, |source| self.ledger.charge_journal(source, bytes, event.time, is_owed));
+            charge != Charge::Refused
+        });
+        (self.outputs)(event);
+        if let Some(source) = source.filter(|_| charge == Charge::Last) {
+            self.announce_spent(source, event);
         }
     }
 
-    fn charge(&self, source: IpAddr, bytes: u64, cause: &Event) {
-        if self.ledger.charge_journal(source, bytes, cause.time) {
-            let bytes = self.ledger.allowance;
-            let detail =
-                format!("this source has added {bytes} bytes to the journal, and is refused until midnight UTC");
-            let mut gap = self.own.event(None, Body::EvidenceGap { reason: Reason::Limit, detail });
-            gap.origin = Origin { connection: gap.origin.connection, src_ip: source, ..cause.origin.clone() };
-            let _ = self.store.journal(&gap);
-            (self.outputs)(&gap);
-        }
+    fn announce_spent(&self, source: IpAddr, cause: &Event) {
+        let bytes = self.ledger.allowance;
+        let detail = format!("this source has added {bytes} bytes to the journal, and is refused until midnight UTC");
+        let mut gap = self.own.event(None, Body::EvidenceGap { reason: Reason::Limit, detail });
+        gap.origin = Origin { connection: gap.origin.connection, src_ip: source, ..cause.origin.clone() };
+        let _ = self.store.journal(&gap);
+        (self.outputs)(&gap);
     }
 }
 

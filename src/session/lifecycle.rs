@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -28,6 +28,8 @@ use crate::wire::{Answer, Channel, Host, Order, Question};
 
 /// How long the seal waits for connections and a protocol's tasks to record their own ends.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
+/// A pump outlives its channel while it stores what came, and takes a thread while it waits for the session's lane.
+const PUMP_LIMIT: usize = 64;
 
 /// What keeps a session open, besides its timeouts.
 #[derive(Clone, Copy, PartialEq)]
@@ -83,6 +85,7 @@ pub(crate) struct Session {
     last_active: Arc<Mutex<Instant>>,
     claimed: tokio::sync::Mutex<Option<Claimed>>,
     last_channel: AtomicU32,
+    unheard: Once,
 }
 
 /// How many of each kind of guard there are.
@@ -133,6 +136,7 @@ impl Session {
             last_active: Mutex::new(Instant::now()).into(),
             claimed: Default::default(),
             last_channel: AtomicU32::default(),
+            unheard: Once::new(),
         });
         (session.clone(), Membership { session, is_first: true, leaves_with: Reason::ClientClosed })
     }
@@ -170,6 +174,17 @@ impl Session {
 
     pub(super) fn permit_stand_in(&self) -> Option<Permit> {
         self.quota.stand_in(&self.context.quota)
+    }
+
+    /// Says, once, that a channel was closed before its visitor could send all that they had.
+    pub(super) fn note_unheard(&self) {
+        let detail = "too many channels were refused at once, so what was on its way to the further ones is left out";
+        self.unheard.call_once(|| self.recorder.gap(Reason::Limit, detail.into()));
+    }
+
+    /// Whether a protocol may open a further channel.
+    pub fn has_room(&self) -> bool {
+        self.members.locked().pumps < PUMP_LIMIT
     }
 
     pub fn limits(&self) -> &Limits {

@@ -41,8 +41,11 @@ impl Quota {
         (is_first || shared.is_some()).then_some(Permit { _session: own, _listener: shared })
     }
 
+    /// The first is let in as a program is.
     pub fn stand_in(&self, listener: &Self) -> Option<Permit> {
+        let is_first = self.stand_ins.available_permits() == STAND_INS_PER_SESSION;
         let own = self.stand_ins.clone().try_acquire_owned().ok()?;
-        Some(Permit { _session: own, _listener: Some(listener.stand_ins.clone().try_acquire_owned().ok()?) })
+        let shared = listener.stand_ins.clone().try_acquire_owned().ok();
+        (is_first || shared.is_some()).then_some(Permit { _session: own, _listener: shared })
     }
 }

@@ -55,6 +55,7 @@ impl Handler {
         // russh does not pass on a client's close of a channel that the server closed first.
         self.channels.retain(|_, slot| !matches!(slot, Slot::Running(controls) if controls.is_over()));
         self.channels.len() + self.forwards.len() < CHANNELS
+            && self.visit.session().is_none_or(|session| session.has_room())
     }
 
     fn preparing(&mut self, id: ChannelId) -> Option<&mut Preparing> {

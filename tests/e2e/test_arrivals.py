@@ -121,3 +121,10 @@ def test_an_mcp_call_that_is_not_run_is_whole_in_the_journal(hp, marker):
     command = f": {'x' * 20_000} end-{marker}"
     assert "Invalid arguments" in Mcp(hp).call(command, timeout_ms="soon")
     assert [event for event in hp.evidence.journal("mcp.request") if command in event["params"]]
+
+
+def test_a_batch_of_more_calls_than_are_taken_is_whole_in_the_journal(hp, marker):
+    params = [{"name": "terminal", "arguments": {"command": f": {'x' * 1000} {n}-{marker}"}} for n in range(20)]
+    batch = [{"jsonrpc": "2.0", "id": n, "method": "tools/call", "params": one} for n, one in enumerate(params)]
+    assert Mcp(hp).http("POST", json.dumps(batch)).status == 400
+    assert [event for event in hp.evidence.journal("mcp.request") if f"19-{marker}" in event["params"]]

@@ -129,6 +129,15 @@ print(tcp.connect_ex(target), tried(udp.sendto, b"x", target), tried(udp.sendmsg
     assert canary.hits == []
 
 
+def test_the_names_that_apt_looks_up_are_on_record(both, marker):
+    source = "echo 'deb http://packages.test/debian stable main' >/tmp/a.list"
+    update = "apt-get update -o Dir::Etc::SourceList=/tmp/a.list -o Dir::Etc::SourceParts=- -o Acquire::Retries=0"
+    both["held"].ssh(f"{source}; {update}; : {marker}", check=False)
+    session = both["held"].evidence.sealed(marker)
+    assert session.events("network.attempted", target="packages.test")
+    assert not session.events("evidence.gap")
+
+
 def test_a_visit_ends_when_its_pod_gains_an_address(both, marker):
     hp = both["held"]
     with visit(hp, marker) as (_, pod):
@@ -153,6 +162,4 @@ def test_a_plugin_that_gives_pods_a_second_address_is_found_out(honeypots):
         assert "does not report" in hp.wait("Contained", "False", "UnreportedNetwork")["message"]
     finally:
         lab("node", "tee", CNI, input=usual)
-        # The pod that was found open keeps its address for as long as it lives.
-        kubectl("-n", hp.sandbox_namespace, "delete", "pods", "--all", "--wait=false")
     assert hp.wait_ready().ssh("echo back").stdout == "back\n"

@@ -82,7 +82,10 @@ fn interpret(caller: &Caller, call: Syscall, [a, b, c, d, ..]: [u64; 6]) -> Opti
         Syscall::Openat => open(caller, fd, b, c as i32),
         Syscall::Openat2 => open(caller, fd, b, i32::from_le_bytes(caller.bytes(c)?)),
         Syscall::Creat => open(caller, AT_FDCWD, a, libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC),
-        Syscall::Truncate => truncate(caller.resolve(AT_FDCWD, &caller.path(a)?, OFlags::empty()).ok()?, b),
+        Syscall::Truncate => match resolve(caller, AT_FDCWD, a, OFlags::empty()) {
+            Err(Errno::FAULT) => Some(hold(Call::Truncate { path: None })),
+            found => truncate(found.ok()?, b),
+        },
         Syscall::Ftruncate => truncate(caller.resolve(fd, b"", OFlags::empty()).ok()?, b),
         Syscall::Unlink | Syscall::Rmdir => remove(caller, &[(AT_FDCWD, a)]),
         Syscall::Unlinkat => remove(caller, &[(fd, b)]),
@@ -95,7 +98,7 @@ fn interpret(caller: &Caller, call: Syscall, [a, b, c, d, ..]: [u64; 6]) -> Opti
 }
 
 fn exec(caller: &Caller, directory: i32, path: u64, argv: u64) -> Option<Verdict> {
-    let path = caller.path(path)?;
+    let Some(path) = caller.path(path) else { return Some(Verdict::FollowExec) };
     let target = match caller.resolve(directory, &path, OFlags::empty()) {
         // A search along PATH tries many that are not there.
         Err(Errno::NOENT | Errno::NOTDIR) => return None,
@@ -123,7 +126,7 @@ fn open(caller: &Caller, directory: i32, path: u64, flags: i32) -> Option<Verdic
         return None;
     }
     let appends = flags & (libc::O_APPEND | libc::O_TRUNC) == libc::O_APPEND;
-    let call = match caller.resolve(directory, &caller.path(path)?, OFlags::empty()) {
+    let call = match resolve(caller, directory, path, OFlags::empty()) {
         Ok(target) if target.is_file() && flags & libc::O_EXCL == 0 => Call::Open { path: target.path(), appends },
         Err(Errno::NOENT) if flags & libc::O_CREAT != 0 => Call::Create,
         Ok(_) | Err(Errno::NOENT | Errno::NOTDIR) => return None,
@@ -141,10 +144,30 @@ fn remove(caller: &Caller, paths: &[(i32, u64)]) -> Option<Verdict> {
     (!paths.is_empty()).then(|| hold(Call::Remove { paths }))
 }
 
+/// The kernel can read some memory that init cannot, so a path that is unreadable may yet name a file.
+fn resolve(caller: &Caller, directory: i32, path: u64, flags: OFlags) -> Result<Target, Errno> {
+    caller.resolve(directory, &caller.path(path).ok_or(Errno::FAULT)?, flags)
+}
+
 /// A directory entry's full path: `None` if there is no such entry, and `Some(None)` if init cannot tell.
 fn name(caller: &Caller, directory: i32, path: u64) -> Option<Option<Raw>> {
-    match caller.resolve(directory, &caller.path(path)?, OFlags::NOFOLLOW) {
+    match resolve(caller, directory, path, OFlags::NOFOLLOW) {
         Err(Errno::NOENT | Errno::NOTDIR) => None,
         found => Some(found.ok().and_then(|target| target.path())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_whose_path_cannot_be_read_is_not_passed_unseen() {
+        let caller = Caller::open(std::process::id(), 8).unwrap();
+        let verdict = |call| interpret(&caller, call, [8, libc::O_WRONLY as u64, 0, 0, 0, 0]);
+        assert!(matches!(verdict(Syscall::Execve), Some(Verdict::FollowExec)));
+        for call in [Syscall::Open, Syscall::Truncate, Syscall::Unlink, Syscall::Rename, Syscall::Link] {
+            assert!(matches!(verdict(call), Some(Verdict::Hold(..))), "{call:?}");
+        }
     }
 }

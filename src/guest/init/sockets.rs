@@ -22,18 +22,18 @@ pub struct Unreadable;
 pub fn remote_target(
     caller: &Caller,
     call: Syscall,
-    [_, b, c, _, e, _]: [u64; 6],
+    [_, b, c, _, e, f]: [u64; 6],
 ) -> Result<Option<SocketAddr>, Unreadable> {
-    // A message header starts with its address, and is eight words long in an array.
-    let in_header = |index: u32| caller.word(b, 8 * index as usize);
+    // A message header starts with its address and that one's length, and is eight words long in an array.
+    let in_header = |index: u32| caller.word(b, 8 * index as usize).zip(caller.word(b, 8 * index as usize + 1));
     let count = if call == Syscall::Sendmmsg { MAX_MESSAGES.min(c as u32) } else { 1 };
     for index in 0..count {
-        let address = match call {
-            Syscall::Connect => Some(b),
-            Syscall::Sendto => Some(e),
-            _ => in_header(index),
+        let (address, length) = match call {
+            Syscall::Connect => (b, c),
+            Syscall::Sendto => (e, f),
+            _ => in_header(index).ok_or(Unreadable)?,
         };
-        let target = ip_address(caller, call, address.ok_or(Unreadable)?)?;
+        let target = if length as u32 == 0 { None } else { ip_address(caller, call, address)? };
         if target.is_some_and(|target| !is_local(target.ip())) {
             return Ok(target);
         }
@@ -119,7 +119,7 @@ mod tests {
         assert_eq!(target(Syscall::Sendto, unspecified.as_ptr() as u64), remote);
         assert_eq!(target(Syscall::Connect, unspecified.as_ptr() as u64), Ok(None));
         assert_eq!(target(Syscall::Connect, local.as_ptr() as u64), Ok(None));
-        let headers = [&local, &inet].map(|address| [address.as_ptr() as u64, 0, 0, 0, 0, 0, 0, 0]);
+        let headers = [&local, &inet].map(|address| [address.as_ptr() as u64, 16, 0, 0, 0, 0, 0, 0]);
         assert_eq!(target(Syscall::Sendmsg, std::hint::black_box(&headers).as_ptr() as u64), Ok(None));
         assert_eq!(target(Syscall::Sendmmsg, headers.as_ptr() as u64), remote);
     }
@@ -129,5 +129,7 @@ mod tests {
         for call in [Syscall::Connect, Syscall::Sendto, Syscall::Sendmsg, Syscall::Sendmmsg] {
             assert_eq!(target(call, 8), Err(Unreadable));
         }
+        let without_length = [8u64, 0];
+        assert_eq!(target(Syscall::Sendmsg, std::hint::black_box(&without_length).as_ptr() as u64), Ok(None));
     }
 }

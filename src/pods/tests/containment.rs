@@ -80,7 +80,13 @@ async fn a_way_out_that_kubernetes_does_not_report_is_a_failure() {
     for addresses in [&["169.254.172.2"][..], &["2001:db8::2"], &["fe80::2"], &[]] {
         let interface = ("net1".into(), addresses.iter().map(|address| address.parse().unwrap()).collect());
         let cluster = MemoryCluster::new(Network { further_interfaces: vec![interface], ..Network::default() }, NODE);
-        assert_eq!(Listener::on(&cluster, json!({})).await.verdict().await, "UnreportedNetwork", "{addresses:?}");
+        let listener = Listener::on(&cluster, json!({})).await;
+        assert_eq!(listener.verdict().await, "UnreportedNetwork", "{addresses:?}");
+        sleep(Duration::from_secs(20)).await;
+        assert_eq!(listener.reason(), "UnreportedNetwork");
+        cluster.network.locked().further_interfaces.clear();
+        sleep(Duration::from_secs(10)).await;
+        assert_eq!(listener.reason(), "Proved");
     }
 }
 
@@ -102,6 +108,8 @@ async fn access_to_the_node_excuses_an_open_api_server_only_if_that_is_on_the_no
     for (api_server, reachable, allowed, expected) in [
         (NODE, vec![kubelet, service, at(NODE, 6443)], true, "NodeAccessAllowed"),
         (NODE, vec![kubelet, service], false, "NodeReachable"),
+        (elsewhere, vec![kubelet, service, at(NODE, 6443)], true, "NodeAccessAllowed"),
+        (elsewhere, vec![kubelet, at(NODE, 6443), at(elsewhere, 6443)], true, "ApiServerReachable"),
         (elsewhere, vec![kubelet], true, "NodeAccessAllowed"),
         (elsewhere, vec![kubelet, service], true, "ApiServerReachable"),
         (elsewhere, vec![kubelet, at(elsewhere, 6443)], true, "ApiServerReachable"),

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::context::Upload;
 use super::piped::Piped;
 use super::scp_stream::{Header, Invocation, Piece, ScpStream};
-use super::tap::{InputEnd, Tap, Target};
+use super::tap::{INLINE_MESSAGE_BYTES, InputEnd, Tap, Target};
 use crate::event::{Reason, Text, Via};
 use crate::recorder::capture::Capturing;
 use crate::recorder::command::{Command, Outcome};
@@ -115,6 +115,10 @@ impl Tap for Scp {
     fn started(&mut self, target: Target) {
         self.target = Some(target);
         self.store_uploads();
+    }
+
+    fn is_slow(&self, bytes: usize) -> bool {
+        bytes > INLINE_MESSAGE_BYTES
     }
 
     fn input(&mut self, data: &[u8]) -> Result<(), Reason> {

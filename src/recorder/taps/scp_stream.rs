@@ -2,6 +2,8 @@
 
 const LINE_LIMIT: usize = 8192;
 const DEPTH_LIMIT: usize = 64;
+/// The most that the names of the entered directories come to: the longest path that Linux takes.
+const PATH_LIMIT: usize = 4096;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Invocation {
@@ -112,7 +114,9 @@ impl ScpStream {
                 let mode = u32::from_str_radix(std::str::from_utf8(fields.next()?).ok()?, 8).ok()?;
                 let size = std::str::from_utf8(fields.next()?).ok()?.parse().ok()?;
                 let name = fields.next().filter(|_| self.directories.len() < DEPTH_LIMIT)?.to_vec();
-                if self.entered {
+                if self.entered && self.directories.iter().map(Vec::len).sum::<usize>() + name.len() > PATH_LIMIT {
+                    return None;
+                } else if self.entered {
                     self.directories.push(name);
                 } else {
                     let names = self.directories.iter().cloned().chain([name]).collect();
@@ -166,6 +170,12 @@ mod tests {
         fn every_byte_of_any_stream_is_accounted_for(stream in "([CDET]0[0-9]{0,3} [0-9]{1,2} .?\n|.|\n|\0){0,20}", step in 1usize..50) {
             prop_assert_eq!(read(stream.as_bytes(), step).1, stream.len());
         }
+    }
+
+    #[test]
+    fn directories_that_no_path_could_name_are_not_the_protocol() {
+        let stream = |depth| format!("D0755 0 {}\n", "d".repeat(1500)).repeat(depth) + "C0644 1 f\nx\0";
+        assert_eq!([2, 3].map(|depth| read(stream(depth).as_bytes(), 50).0.len()), [1, 0]);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::context::{ChannelContext, Upload};
 use super::sftp_stream::{Packet, Packets, flag, kind};
-use super::tap::{InputEnd, Tap};
+use super::tap::{INLINE_MESSAGE_BYTES, InputEnd, Tap};
 use crate::event::{Reason, Via, for_terminal};
 use crate::recorder::budget::Budget;
 use crate::recorder::capture::Capturing;
@@ -97,8 +97,10 @@ impl Sftp {
 
     /// `Some` where the packet answers a read or write, and is dealt with.
     fn response(&mut self, mut packet: Packet) -> Option<()> {
-        if let Some(file) = self.opening.remove(&packet.id).filter(|_| packet.kind == kind::HANDLE) {
-            self.open.insert(packet.name()?, file);
+        if let Some(file) = self.opening.remove(&packet.id).filter(|_| packet.kind == kind::HANDLE)
+            && let Some(replaced) = self.open.insert(packet.name()?, file)
+        {
+            self.closed(replaced, InputEnd::BrokenOff);
         }
         let handle = self.moving.remove(&packet.id)?;
         if packet.kind == kind::DATA {
@@ -119,6 +121,10 @@ impl Sftp {
 }
 
 impl Tap for Sftp {
+    fn is_slow(&self, bytes: usize) -> bool {
+        bytes > INLINE_MESSAGE_BYTES
+    }
+
     fn input(&mut self, data: &[u8]) -> Result<(), Reason> {
         self.requests.feed(data);
         while let Some((raw, packet)) = self.requests.next() {

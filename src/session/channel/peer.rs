@@ -1,6 +1,7 @@
 //! The far end of a pump: a program in a pod, or what stands in for one.
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use crate::sandbox::process::Process;
 use crate::wire::{Exit, Order, Stream};
@@ -15,6 +16,10 @@ pub(super) trait Peer: Send + Sync {
     fn exit(&self) -> Option<Exit>;
     fn is_over(&self) -> bool;
     fn killed(&self) -> Option<bool> {
+        None
+    }
+    /// When it is over, if nothing else happens.
+    fn deadline(&self) -> Option<Instant> {
         None
     }
 }

@@ -33,6 +33,8 @@ const HOLD_TIMEOUT: Duration = Duration::from_millis(200);
 /// How long a program without a terminal goes on after its visitor has left. Scripts send a command and hang up
 /// without waiting, and on a real host it would still run.
 const LINGER: Duration = Duration::from_secs(1);
+/// How long a visitor has to take the refusal of a channel that no quota counts.
+const BRIEF_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The way back to the visitor.
 pub trait Sink: Send + Sync + 'static {
@@ -110,7 +112,7 @@ impl Pump {
                     _ = self.relay(&mut process, &mut clock, &sink, greeting) => {}
                     () = abandoned => {}
                 }
-                while process.take_output().is_some_and(|(stream, data)| self.record(stream, data).is_ok()) {}
+                self.drain(&mut process);
                 drop(permit);
                 self.finish(&Outcome { exit: process.exit(), timed_out: clock.killed.is_some() });
                 process.exit()
@@ -191,10 +193,25 @@ impl Pump {
         let permit = self.session.permit_stand_in();
         let mut stand_in = if permit.is_some() { StandIn::new(&self.spawn) } else { StandIn::brief(&self.spawn) };
         if !self.intake.inbox.hung_up.is_cancelled() && !self.session.is_ending() {
-            let _ = self.relay(&mut stand_in, &mut Clock::new(None), sink, Bytes::new()).await;
+            let patience = if permit.is_some() { Duration::MAX } else { BRIEF_TIMEOUT };
+            if permit.is_none() {
+                self.session.note_unheard();
+            }
+            let _ = timeout(patience, self.relay(&mut stand_in, &mut Clock::new(None), sink, Bytes::new())).await;
         }
         self.finish(&Outcome::default());
         stand_in.exit()
+    }
+
+    /// Records the output that has come already. Taking it makes room for more, which is not waited for.
+    fn drain(&mut self, process: &mut Process) {
+        let mut left = WINDOW as usize;
+        while let Some((stream, data)) = (left > 0).then(|| process.take_output()).flatten() {
+            left = left.saturating_sub(data.len());
+            if self.record(stream, data).is_err() {
+                break;
+            }
+        }
     }
 
     /// Returns when the peer is over.
@@ -241,7 +258,7 @@ impl Pump {
                 } else if peer.is_over() && (clock.killed.is_none() || peer.killed().is_some()) {
                     return Ok(());
                 }
-                wake = [wake, deadline, release].into_iter().flatten().min();
+                wake = [wake, deadline, release, peer.deadline()].into_iter().flatten().min();
             }
             tokio::task::coop::consume_budget().await;
             tokio::select! {

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::peer::Peer;
 use crate::recorder::taps::scp_stream::{self, Piece, ScpStream};
@@ -72,10 +72,11 @@ impl StandIn {
 
 impl Peer for StandIn {
     async fn changed(&self) {
-        match self.has_waited_enough() {
-            true => std::future::pending().await,
-            false => sleep_until(self.last_input + self.timeout).await,
-        }
+        std::future::pending().await
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        Some(self.last_input + self.timeout)
     }
 
     fn room(&self) -> usize {

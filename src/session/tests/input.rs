@@ -126,3 +126,29 @@ async fn input_that_comes_after_its_program_has_ended_is_kept() {
     echo.controls.input(b"too late").await;
     assert_eq!(visit.record.recorded("stdin"), "too late");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_upload_whose_handle_is_given_out_again_is_kept() {
+    let (rig, _) = Rig::new(json!({}), 0);
+    let visit = rig.visit(1);
+    let run = visit.start(Program::Sftp, None);
+    let open = sftp(3, 7, b"/tmp/bot", &[0, 0, 0, 0x1a, 0, 0, 0, 0]);
+    for request in [&open, &sftp(6, 8, &[0, 0, 0, 7], b"\0\0\0\0\0\0\0\0\0\0\0\x03abc"), &open] {
+        let answered = run.printed().len();
+        run.controls.input(request).await;
+        until(|| run.printed().len() > answered).await;
+    }
+    assert_eq!(rig.capture(&visit.record.events("file.captured")[0]), b"abc");
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_session_is_heard_out_once_and_the_record_says_when_a_channel_was_not() {
+    let (rig, _) = Rig::new(json!({}), 0);
+    let crowd: Vec<_> = (1..=32).map(|source| rig.visit(source)).collect();
+    let _waiting: Vec<_> = crowd.iter().flat_map(|visit| [(); 4].map(|()| visit.run("scp -t ."))).collect();
+    let visit = rig.visit(33);
+    let (first, further) = (visit.run("scp -t ."), [visit.run("sh"), visit.run("sh")]);
+    further[1].exit().await;
+    assert_eq!((first.printed(), visit.record.field("evidence.gap", "reason")), (vec![0], vec![json!("limit")]));
+    assert!(crowd.iter().all(|visit| visit.record.events("evidence.gap").is_empty()));
+}
