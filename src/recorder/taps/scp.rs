@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::context::Upload;
 use super::piped::Piped;
 use super::scp_stream::{Header, Invocation, Piece, ScpStream};
-use super::tap::{INLINE_MESSAGE_BYTES, InputEnd, Tap, Target};
+use super::tap::{InputEnd, Tap, Target};
 use crate::event::{Reason, Text, Via};
 use crate::recorder::capture::Capturing;
 use crate::recorder::command::{Command, Outcome};
@@ -13,6 +13,8 @@ use crate::wire::Stream;
 
 /// The most uploads that wait for a box, to learn their paths. Further ones are named without it.
 const UNPLACED_LIMIT: usize = 8;
+/// More than this is slow, since each message is a frame, and can be as short as a byte.
+const INLINE_BYTES: usize = 256;
 
 pub(crate) struct Scp {
     piped: Piped,
@@ -118,7 +120,7 @@ impl Tap for Scp {
     }
 
     fn is_slow(&self, bytes: usize) -> bool {
-        bytes > INLINE_MESSAGE_BYTES
+        bytes > INLINE_BYTES
     }
 
     fn input(&mut self, data: &[u8]) -> Result<(), Reason> {

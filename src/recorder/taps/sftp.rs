@@ -7,8 +7,9 @@ use bytes::Bytes;
 
 use super::context::{ChannelContext, Upload};
 use super::sftp_stream::{Packet, Packets, flag, kind};
-use super::tap::{INLINE_MESSAGE_BYTES, InputEnd, Tap};
+use super::tap::{InputEnd, Tap};
 use crate::event::{Reason, Via, for_terminal};
+use crate::off_worker_if_large;
 use crate::recorder::budget::Budget;
 use crate::recorder::capture::Capturing;
 use crate::recorder::command::Outcome;
@@ -17,6 +18,9 @@ use crate::wire::Stream;
 /// Past these, packets are recorded as they are, content and all.
 const OPEN_FILES: usize = 32;
 const UNANSWERED: usize = 4096;
+/// The most packets that are taken in one go on an async worker, and the longest write that is made there.
+const INLINE_PACKETS: usize = 16;
+const INLINE_WRITE: usize = 32 * 1024;
 
 /// The requests that name a path and are worth a line of the transcript.
 const NOTED: [(u8, &str); 7] = [
@@ -59,6 +63,14 @@ impl Sftp {
         }
     }
 
+    /// Calls `take` until it has no packet left.
+    fn take_all(&mut self, take: impl Fn(&mut Self) -> Option<Result<(), Reason>>) -> Result<(), Reason> {
+        let context = self.context.clone();
+        let mut packets = std::iter::from_fn(|| take(self));
+        let taken = packets.by_ref().take(INLINE_PACKETS).try_fold(0, |count, taken| taken.map(|()| count + 1))?;
+        context.recorder.lane.run_if(taken == INLINE_PACKETS, || packets.collect())
+    }
+
     /// `Some` where the packet carried or asked for content, and is dealt with.
     fn request(&mut self, mut packet: Packet) -> Option<Result<(), Reason>> {
         let subject = packet.name()?;
@@ -86,7 +98,7 @@ impl Sftp {
                 self.moving.insert(packet.id, handle);
                 let write = |data: Bytes| {
                     let content = content.get_or_insert_with(|| self.context.capturing(Via::Sftp));
-                    crate::off_worker_if_large(data.len(), || content.write_at(offset, &data))
+                    self.context.recorder.lane.run_if(data.len() > INLINE_WRITE, || content.write_at(offset, &data))
                 };
                 return Some(data.map_or(Ok(()), write));
             }
@@ -121,28 +133,31 @@ impl Sftp {
 }
 
 impl Tap for Sftp {
-    fn is_slow(&self, bytes: usize) -> bool {
-        bytes > INLINE_MESSAGE_BYTES
+    /// The work lies in the number of packets, which [`Sftp::take_all`] sees to.
+    fn is_slow(&self, _bytes: usize) -> bool {
+        false
     }
 
     fn input(&mut self, data: &[u8]) -> Result<(), Reason> {
         self.requests.feed(data);
-        while let Some((raw, packet)) = self.requests.next() {
-            packet.and_then(|packet| self.request(packet)).unwrap_or_else(|| self.context.record_input(None, &raw))?;
-        }
-        Ok(())
+        self.take_all(|tap| {
+            let (raw, packet) = tap.requests.next()?;
+            Some(packet.and_then(|packet| tap.request(packet)).unwrap_or_else(|| tap.context.record_input(None, &raw)))
+        })
     }
 
     fn output(&mut self, stream: Stream, data: Bytes) -> Result<Bytes, Reason> {
         if stream == Stream::Stderr {
-            return self.context.record_output(None, stream, &data).map(|()| data);
+            return off_worker_if_large(data.len(), || self.context.record_output(None, stream, &data)).map(|()| data);
         }
         self.responses.feed(&data);
-        while let Some((raw, packet)) = self.responses.next() {
-            if packet.and_then(|packet| self.response(packet)).is_none() {
-                self.context.record_output(None, stream, &raw)?;
-            }
-        }
+        self.take_all(|tap| {
+            let (raw, packet) = tap.responses.next()?;
+            Some(match packet.and_then(|packet| tap.response(packet)) {
+                Some(()) => Ok(()),
+                None => off_worker_if_large(raw.len(), || tap.context.record_output(None, stream, &raw)),
+            })
+        })?;
         Ok(data)
     }
 

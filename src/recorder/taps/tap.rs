@@ -7,9 +7,6 @@ use crate::event::{Reason, Text};
 use crate::recorder::command::{Command, Outcome};
 use crate::wire::{Size, Stream};
 
-/// What is slow for a tap that writes a frame for each message, which can be as short as a byte.
-pub(super) const INLINE_MESSAGE_BYTES: usize = 256;
-
 /// Sees a channel's input on arrival, and its output before it is passed on. An error means that the bytes were not
 /// recorded, and must go no further.
 pub(crate) trait Tap: Send {

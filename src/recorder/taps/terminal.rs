@@ -183,9 +183,9 @@ impl Tap for TerminalTap {
         self.screen = self.unstarted.take().map(Screen::new).unwrap_or_default();
     }
 
-    /// A few bytes can ask an emulator for a great deal of work.
-    fn is_slow(&self, _bytes: usize) -> bool {
-        true
+    /// A few bytes can ask an emulator for a great deal of work. A key, or its echo, asks for one step at most.
+    fn is_slow(&self, bytes: usize) -> bool {
+        bytes != 1
     }
 
     fn input(&mut self, data: &[u8]) -> Result<(), Reason> {
