@@ -30,7 +30,8 @@ def hp(module_honeypots):
     spec = {
         "ssh": {},
         "sandbox": {"warm": 1, "max": 2},
-        "limits": {"maxConnectionsPerSource": 5000},
+        # paramiko hangs up only 100 ms after `close`, so logins in a row overlap.
+        "limits": {"maxConnectionsPerSource": 5000, "maxSessionsPerSource": 20},
         "evidence": {"maxSessionSize": "48Mi"},
     }
     return module_honeypots(spec)
