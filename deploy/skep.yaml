@@ -109,6 +109,7 @@ spec:
                       - session.joined
                       - session.closed
                       - sandbox.claimed
+                      - sandbox.restored
                       - sandbox.refused
                       - terminal.opened
                       - channel.requested
@@ -119,12 +120,14 @@ spec:
                       - file.original
                       - file.created
                       - file.altered
+                      - file.flagged
                       - file.renamed
                       - file.deleted
                       - file.downloaded
                       - bait.read
                       - process.started
                       - process.running
+                      - privilege.requested
                       - network.attempted
                       - forward.requested
                       - mcp.request
@@ -444,6 +447,11 @@ spec:
                           x-kubernetes-validations:
                           - message: must be an octal mode in quotes, such as "0644"
                             rule: type(self) in [string] || self >= 0 && self <= 511 && !(self in [100, 111, 200, 222, 300, 333, 400, 440, 444, 500])
+                        owner:
+                          description: Its owner, as user or user:group, of users or of the image. The owner of its directory if not given.
+                          maxLength: 65
+                          pattern: ^[a-zA-Z0-9_][a-zA-Z0-9_.-]*(:[a-zA-Z0-9_][a-zA-Z0-9_.-]*)?$
+                          type: string
                         path:
                           description: An absolute path. Missing directories are made.
                           maxLength: 1024
@@ -474,6 +482,87 @@ spec:
                     maxLength: 512
                     pattern: ^\S*$
                     type: string
+                  machine:
+                    default: {}
+                    description: The machine that the box passes for. What is not given fits the image, and stays the same for this Honeypot.
+                    properties:
+                      cpuModel:
+                        description: Their model name, as in /proc/cpuinfo.
+                        maxLength: 64
+                        pattern: ^[!-~][ -~]*$
+                        type: string
+                      cpus:
+                        description: The number of processors. What the box may really use is in resources.
+                        maximum: 512
+                        minimum: 1
+                        type: integer
+                      disk:
+                        description: The size of the disk, from 2Gi to 1024Ti.
+                        pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a size from 2Gi to 1024Ti, with a unit, such as 48Gi
+                          rule: type(self) in [string] && isQuantity(self) && !quantity(self).isLessThan(quantity('2Gi')) && !quantity(self).isGreaterThan(quantity('1024Ti'))
+                      enabled:
+                        default: true
+                        description: With false, visitors see the node's kernel, processors, memory and mounts.
+                        type: boolean
+                      gpu:
+                        description: 'A graphics card, as lspci names it: NVIDIA Corporation GA102GL [A10]. None if not given.'
+                        maxLength: 128
+                        pattern: ^[!-~][ -~]*$
+                        type: string
+                      kernel:
+                        description: The kernel's release, as uname -r prints it.
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a release of Linux 3 or later as uname -r prints it, such as 6.1.0-28-amd64
+                          rule: self.matches('^([3-9]|[1-9][0-9])[.][0-9]+[.][0-9]+[a-zA-Z0-9._+~-]*$')
+                      memory:
+                        description: The memory that is installed, from 128Mi to 64Ti.
+                        pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a size from 128Mi to 64Ti, with a unit, such as 48Gi
+                          rule: type(self) in [string] && isQuantity(self) && !quantity(self).isLessThan(quantity('128Mi')) && !quantity(self).isGreaterThan(quantity('64Ti'))
+                      services:
+                        default: []
+                        description: What seems to run, beside sshd, cron and the system's own.
+                        items:
+                          properties:
+                            command:
+                              description: Its line in ps; /usr/sbin/ and its name if not given.
+                              maxLength: 256
+                              pattern: ^[!-~][ -~]*$
+                              type: string
+                            name:
+                              description: Its name for systemctl. nginx, apache2, mysql, mariadb, postgresql, redis and postfix need nothing more.
+                              maxLength: 64
+                              pattern: ^[a-zA-Z_][a-zA-Z0-9_.-]*$
+                              type: string
+                            ports:
+                              description: The TCP ports on which it listens, within the box.
+                              items:
+                                maximum: 65535
+                                minimum: 1
+                                type: integer
+                              maxItems: 8
+                              type: array
+                            user:
+                              description: Whose process it is; root's if not given. An account that the image lacks is made.
+                              maxLength: 32
+                              pattern: ^[a-zA-Z_][a-zA-Z0-9_.-]*$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                    type: object
                   max:
                     default: 20
                     description: The most pods at one time, warm ones included.
@@ -503,6 +592,13 @@ spec:
                         rule: self.matches('^([a-zA-Z0-9.-]+|[[][0-9a-fA-F:.]+[]]):[1-9][0-9]{0,4}$') && int(self.substring(self.lastIndexOf(':') + 1)) <= 65535
                     maxItems: 32
                     type: array
+                  remember:
+                    default: 0s
+                    description: A source that returns within this finds its files again, in a new pod.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
+                      rule: 'type(self) == int ? self == 0 : self == ''0'' || self.matches(''^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$'')'
                   resources:
                     default: {}
                     description: What the visitor's container may use.
@@ -584,6 +680,62 @@ spec:
                           type: string
                       type: object
                     type: array
+                  users:
+                    default: []
+                    description: Accounts that are there before a visitor comes. ssh.logins says who may log in.
+                    items:
+                      properties:
+                        groups:
+                          default: []
+                          description: Further groups. Those that the image lacks are made.
+                          items:
+                            maxLength: 32
+                            pattern: ^[a-zA-Z_][a-zA-Z0-9_.-]*$
+                            type: string
+                          maxItems: 16
+                          type: array
+                        home:
+                          description: /home/ and the name if not given.
+                          maxLength: 256
+                          pattern: ^(/[a-zA-Z0-9_+@-][a-zA-Z0-9_.+@-]*)+/?$
+                          type: string
+                        name:
+                          description: The account's name. One that the image has is changed to fit.
+                          maxLength: 32
+                          pattern: ^[a-zA-Z_][a-zA-Z0-9_.-]*$
+                          type: string
+                        shell:
+                          description: The image's bash, or else its sh, if not given.
+                          maxLength: 256
+                          pattern: ^(/[a-zA-Z0-9_+@-][a-zA-Z0-9_.+@-]*)+/?$
+                          type: string
+                        sudo:
+                          default: Password
+                          description: What sudo asks of this user; None refuses them.
+                          enum:
+                          - Password
+                          - NoPassword
+                          - None
+                          type: string
+                        uid:
+                          description: The first free one from 1000 if not given.
+                          maximum: 65533
+                          minimum: 0
+                          type: integer
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: root has the uid 0, and nobody else
+                        rule: '!has(self.uid) || (self.uid == 0) == (self.name == ''root'')'
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: two users have the same uid
+                      rule: self.all(a, !has(a.uid) || self.exists_one(b, has(b.uid) && b.uid == a.uid))
                   warm:
                     default: 2
                     description: How many pods wait, ready, for a visitor.
@@ -706,6 +858,10 @@ spec:
                     maximum: 65535.0
                     minimum: 1.0
                     type: integer
+                  onePasswordPerSource:
+                    default: false
+                    description: Once a password has worked for a source and user, only it and planted ones do.
+                    type: boolean
                   port:
                     description: The Service's port; 22 if not given. It must be given with a LoadBalancer, since some, such as that of k3s, would take port 22 of the nodes themselves.
                     maximum: 65535.0
@@ -730,6 +886,8 @@ spec:
               rule: '!has(self.ssh) || !has(self.mcp) || self.ssh.?port.orValue(22) != self.mcp.port'
             - message: nodePort needs service.type NodePort or LoadBalancer
               rule: self.service.type != 'ClusterIP' || !self.?ssh.?nodePort.hasValue() && !self.?mcp.?nodePort.hasValue()
+            - message: sandbox.maxProcesses must be above machine.cpus, since programs start a process for each processor
+              rule: self.sandbox.machine.?cpus.orValue(1) < self.sandbox.maxProcesses
           status:
             description: What the operator last saw.
             properties:

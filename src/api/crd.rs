@@ -1,13 +1,19 @@
 //! The CustomResourceDefinition: the derived schema, with the rules and columns that span its parts.
 
 use kube::CustomResourceExt;
+use kube::core::schema::{OptionalEnum, OptionalIntOrString, StructuralSchemaRewriter};
+use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
+use super::additions::Additions;
 use super::{Honeypot, condition};
 
 /// The CRD, as it is installed. `event_types` are those that an alert can be asked for.
 pub fn crd(event_types: &[&str]) -> Value {
     let mut crd = json!(Honeypot::crd());
+    if let Some(spec) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec") {
+        add_fields(spec, &additions());
+    }
     let mut set = |parent: &str, key: &str, value: Value| {
         if let Some(Value::Object(parent)) = crd.pointer_mut(&format!("/spec/versions/0{parent}")) {
             parent.insert(key.to_owned(), value);
@@ -25,6 +31,26 @@ pub fn crd(event_types: &[&str]) -> Value {
         tidy(schema);
     }
     crd
+}
+
+fn additions() -> Value {
+    let settings = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true);
+    let settings = settings.with_transform(StructuralSchemaRewriter).with_transform(OptionalEnum);
+    json!(settings.with_transform(OptionalIntOrString).into_generator().into_root_schema_for::<Additions>())
+}
+
+/// Gives `schema` the fields that only `more` has, at any depth.
+fn add_fields(schema: &mut Value, more: &Value) {
+    if let Some((items, more)) = schema.get_mut("items").zip(more.get("items")) {
+        add_fields(items, more);
+    }
+    if let (Some(Value::Object(fields)), Some(Value::Object(more))) =
+        (schema.get_mut("properties"), more.get("properties"))
+    {
+        for (name, added) in more {
+            fields.entry(name).and_modify(|field| add_fields(field, added)).or_insert_with(|| added.clone());
+        }
+    }
 }
 
 fn name_rules() -> Value {
@@ -51,6 +77,10 @@ fn spec_rules() -> Value {
         {
             "rule": "self.service.type != 'ClusterIP' || !self.?ssh.?nodePort.hasValue() && !self.?mcp.?nodePort.hasValue()",
             "message": "nodePort needs service.type NodePort or LoadBalancer",
+        },
+        {
+            "rule": "self.sandbox.machine.?cpus.orValue(1) < self.sandbox.maxProcesses",
+            "message": "sandbox.maxProcesses must be above machine.cpus, since programs start a process for each processor",
         },
     ])
 }

@@ -1,7 +1,9 @@
 //! The `Honeypot` resource, and the contract between the operator and its listeners.
 
+pub(crate) mod additions;
 mod crd;
 mod listener;
+pub(crate) mod machine;
 pub mod names;
 mod network;
 mod protocols;

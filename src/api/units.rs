@@ -193,6 +193,18 @@ impl Size {
     pub fn quantity(self) -> Quantity {
         Quantity(self.to_string())
     }
+
+    /// The schema of a size with bounds.
+    pub(super) fn between(_: &mut SchemaGenerator, least: &str, most: &str) -> Schema {
+        let rule = format!(
+            "type(self) in [string] && isQuantity(self) && !quantity(self).isLessThan(quantity('{least}')) \
+             && !quantity(self).isGreaterThan(quantity('{most}'))"
+        );
+        let mut schema =
+            scalar_schema(&rule, &format!("must be a size from {least} to {most}, with a unit, such as 48Gi"));
+        schema.insert("pattern".into(), "^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$".into());
+        schema
+    }
 }
 
 impl FromStr for Size {

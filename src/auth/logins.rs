@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::planted::{self, Checker, Planted};
 use crate::Locked;
+use crate::api::additions::SshAdditions;
 use crate::api::{AcceptKeys, HoneypotSpec, LoginAction, SshSpec};
 use crate::event::source_of;
 use crate::evidence::format::Metadata;
@@ -17,6 +18,8 @@ use crate::evidence::store::replace;
 const FILE: &str = "credentials.json";
 /// The most sources whose guesses are remembered. The one that was seen longest ago is forgotten first.
 const SOURCES: usize = 4096;
+/// The most users of one source whose one password is remembered. Further ones are refused.
+const USERS_PER_SOURCE: usize = 256;
 
 /// An accepted login.
 #[derive(Debug, PartialEq)]
@@ -27,6 +30,7 @@ pub struct Admitted {
 
 pub struct Logins {
     ssh: SshSpec,
+    one_password_per_source: bool,
     /// The contents of the owner's bait: what stands there was planted by nobody.
     bait: String,
     path: PathBuf,
@@ -52,17 +56,20 @@ struct Guesses {
     refused: Vec<u64>,
     /// The first that worked, which goes on working if `acceptAfter` is raised.
     worked: Option<u64>,
+    /// Under `onePasswordPerSource`: the digest of each user alone, and the guess that first worked for them.
+    chosen: Vec<(u64, u64)>,
     seen: u64,
 }
 
 impl Logins {
-    pub(crate) fn load(spec: &HoneypotSpec, directory: &Path) -> Self {
+    pub(crate) fn load(spec: &HoneypotSpec, additions: &SshAdditions, directory: &Path) -> Self {
         let path = directory.join(FILE);
         let memory = std::fs::read(&path).ok().and_then(|json| {
             serde_json::from_slice(&json).inspect_err(|error| tracing::warn!(%error, "forgetting {FILE}")).ok()
         });
         Self {
             ssh: spec.ssh.clone().unwrap_or_default(),
+            one_password_per_source: additions.one_password_per_source,
             bait: spec.sandbox.files.iter().map(|file| format!("{}\n", file.content)).collect(),
             path,
             memory: Mutex::new(memory.unwrap_or_default()),
@@ -74,6 +81,7 @@ impl Logins {
         let candidates = self.memory.locked().planted.hashes(address, user);
         for candidate in candidates {
             if self.checker.verify(password, &candidate.secret).await {
+                self.choose(address, user, password);
                 return Some(Admitted { planted_by: Some(candidate.session) });
             }
         }
@@ -82,7 +90,8 @@ impl Logins {
                 && matches_pattern(rule.password.as_bytes(), password)
         });
         let tried_enough = self.ssh.accept_after == 0 || self.count_guess(address, user, password);
-        (tried_enough && rule?.action == LoginAction::Accept).then_some(Admitted { planted_by: None })
+        (tried_enough && rule?.action == LoginAction::Accept && self.choose(address, user, password))
+            .then_some(Admitted { planted_by: None })
     }
 
     /// `key` is its type, a space and Base64.
@@ -114,29 +123,56 @@ impl Logins {
         replace(&self.path, &serde_json::to_vec(&copy)?).inspect_err(|_| self.memory.locked().unsaved = true)
     }
 
+    /// Makes a password that works the only one of its source and user, unless another is. Says whether it is.
+    fn choose(&self, address: IpAddr, user: &str, password: &[u8]) -> bool {
+        if !self.one_password_per_source {
+            return true;
+        }
+        let (memory, choice) = (&mut *self.memory.locked(), (digest(user, b""), digest(user, password)));
+        let chosen = &mut memory.guesses_of(address).chosen;
+        if chosen.len() >= USERS_PER_SOURCE || chosen.iter().any(|(user, _)| *user == choice.0) {
+            return chosen.contains(&choice);
+        }
+        chosen.push(choice);
+        memory.unsaved = true;
+        true
+    }
+
     /// Whether `acceptAfter` lets this guess through.
     fn count_guess(&self, address: IpAddr, user: &str, password: &[u8]) -> bool {
-        let digest = ring::digest::digest(&ring::digest::SHA256, &[user.as_bytes(), b"\0", password].concat());
-        let guess = digest.as_ref().first_chunk().copied().map_or(0, u64::from_be_bytes);
-        let (source, memory) = (source_of(address), &mut *self.memory.locked());
-        if memory.sources.len() >= SOURCES && !memory.sources.contains_key(&source) {
-            let oldest = memory.sources.values().map(|guesses| guesses.seen).min();
-            memory.sources.retain(|_, guesses| Some(guesses.seen) != oldest);
-        }
-        memory.clock += 1;
-        let guesses = memory.sources.entry(source).or_default();
-        guesses.seen = memory.clock;
+        let (memory, guess) = (&mut *self.memory.locked(), digest(user, password));
+        let guesses = memory.guesses_of(address);
         if guesses.worked == Some(guess) || guesses.refused.contains(&guess) {
             return guesses.worked == Some(guess);
         }
         let enough = guesses.refused.len() >= self.ssh.accept_after as usize;
-        memory.unsaved |= !enough || guesses.worked.is_none();
+        let is_new = !enough || guesses.worked.is_none();
         match enough {
             true => drop(guesses.worked.get_or_insert(guess)),
             false => guesses.refused.push(guess),
         }
+        memory.unsaved |= is_new;
         enough
     }
+}
+
+impl Memory {
+    fn guesses_of(&mut self, address: IpAddr) -> &mut Guesses {
+        let source = source_of(address);
+        if self.sources.len() >= SOURCES && !self.sources.contains_key(&source) {
+            let oldest = self.sources.values().map(|guesses| guesses.seen).min();
+            self.sources.retain(|_, guesses| Some(guesses.seen) != oldest);
+        }
+        self.clock += 1;
+        let guesses = self.sources.entry(source).or_default();
+        guesses.seen = self.clock;
+        guesses
+    }
+}
+
+fn digest(user: &str, password: &[u8]) -> u64 {
+    let digest = ring::digest::digest(&ring::digest::SHA256, &[user.as_bytes(), b"\0", password].concat());
+    digest.as_ref().first_chunk().copied().map_or(0, u64::from_be_bytes)
 }
 
 /// `*` stands for any run of bytes.
@@ -170,12 +206,25 @@ mod tests {
         let spec: HoneypotSpec = serde_json::from_str(r#"{"ssh": {"acceptAfter": 2}}"#).unwrap();
         let mut answers = Vec::new();
         for passwords in [&["a", "a", "b", "c"][..], &["c", "a"]] {
-            let logins = Logins::load(&spec, directory.path());
+            let logins = Logins::load(&spec, &SshAdditions::default(), directory.path());
             for password in passwords {
                 answers.push(logins.password([192, 0, 2, 1].into(), "root", password.as_bytes()).await.is_some());
             }
             logins.save().unwrap();
         }
         assert_eq!(answers, [false, false, false, true, true, false]);
+    }
+
+    #[tokio::test]
+    async fn one_password_holds_for_each_source_and_user_also_for_the_next_listener() {
+        let (directory, one) = (tempfile::tempdir().unwrap(), SshAdditions { one_password_per_source: true });
+        let tries = [(1, "root", "a"), (1, "root", "b"), (1, "root", "a"), (1, "admin", "b"), (2, "root", "b")];
+        let mut answers = Vec::new();
+        for (host, user, password) in tries {
+            let logins = Logins::load(&HoneypotSpec::default(), &one, directory.path());
+            answers.push(logins.password([192, 0, 2, host].into(), user, password.as_bytes()).await.is_some());
+            logins.save().unwrap();
+        }
+        assert_eq!(answers, [true, false, true, true, true]);
     }
 }

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
-use yescrypt::PasswordVerifier;
 
 use crate::Locked;
 use crate::event::source_of;
@@ -15,6 +14,7 @@ use crate::evidence::format::Metadata;
 use crate::evidence::hash::sha256;
 use crate::recorder::indicators::public_keys;
 use crate::recorder::observe::SHADOW;
+use crate::wire::crypt::{self, PASSWORD_LIMIT, is_affordable};
 
 /// The most credentials kept: in all, and of one source. The oldest go first.
 const MOST: usize = 1024;
@@ -22,8 +22,6 @@ const MOST_PER_SOURCE: usize = 32;
 const LONGEST: usize = 4096;
 /// The most hashes that one password is checked against: its source's own first, then the newest.
 const TRIED: usize = 4;
-/// The longest password that is hashed; the SHA schemes take time by its square.
-const PASSWORD_LIMIT: usize = 256;
 /// One hash is computed at a time. A login that would wait longer for its turn is decided by the rules alone.
 const TURN_TIMEOUT: Duration = Duration::from_secs(2);
 const REMEMBERED: usize = 4096;
@@ -95,20 +93,6 @@ impl Planted {
     }
 }
 
-/// Whether it is a hash that is known, at no more than the cost that distributions give it.
-fn is_affordable(hash: &str) -> bool {
-    let within = |number: &str, limit: u32| number.parse().is_ok_and(|number: u32| number <= limit);
-    match hash.split('$').collect::<Vec<_>>().as_slice() {
-        // In yescrypt's alphabet, `9` is N = 4,096 and `T` is r = 32: 16 MiB.
-        ["", "y", cost, _, _] => matches!(cost.as_bytes(), [b'j', b'.'..=b'9', b'.'..=b'T']),
-        ["", "1" | "5" | "6", salt, _] => !salt.starts_with("rounds="),
-        ["", "5" | "6", rounds, _, _] => rounds.strip_prefix("rounds=").is_some_and(|rounds| within(rounds, 10_000)),
-        ["", "2a" | "2b" | "2y", cost, _] => within(cost, 10),
-        [des] => des.len() == 13 && des.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"./".contains(&byte)),
-        _ => false,
-    }
-}
-
 pub(super) struct Checker {
     turn: Semaphore,
     /// Visitors try the same passwords over and over.
@@ -132,32 +116,12 @@ impl Checker {
         }
         let Ok(_turn) = tokio::time::timeout(TURN_TIMEOUT, self.turn.acquire()).await else { return false };
         let (password, hash) = (password.to_vec(), hash.to_owned());
-        let verify = move || match hash.starts_with("$y$") {
-            true => yescrypt::Yescrypt::default().verify_password(&password, hash.as_str()).is_ok(),
-            false => pwhash::unix::verify(&password, &hash),
-        };
-        let answer = tokio::task::spawn_blocking(verify).await.unwrap_or(false);
+        let answer = tokio::task::spawn_blocking(move || crypt::verify(&password, &hash)).await.unwrap_or(false);
         let mut answers = self.answers.locked();
         if answers.len() >= REMEMBERED {
             answers.clear();
         }
         answers.insert(question, answer);
         answer
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_hash_that_would_cost_more_than_a_distributions_own_is_not_kept() {
-        for hash in ["$y$j9T$salt$hash", "$6$salt$hash", "$6$rounds=10000$salt$hash", "$2b$10$hash", "abcdefghijklm"] {
-            assert!(is_affordable(hash), "{hash}");
-        }
-        for hash in ["$y$jFT$salt$hash", "$y$j9T..$salt$hash", "$6$rounds=999999999$salt", "$2b$31$hash", "*", "!", ""]
-        {
-            assert!(!is_affordable(hash), "{hash}");
-        }
     }
 }

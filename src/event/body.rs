@@ -74,6 +74,15 @@ event_types! {
     },
     /// The session got its pod, after `duration_ms`.
     "sandbox.claimed" => SandboxClaimed { pod: String, duration_ms: u64 },
+    /// The pod was given what its source had left in earlier sessions, under `sandbox.remember`.
+    "sandbox.restored" => SandboxRestored {
+        /// The latest of those sessions that changed anything.
+        restored_from: String,
+        /// The paths that were put back, or deleted again.
+        paths: u64,
+        /// The paths that were not, for a limit or for want of their content.
+        left_out: u64,
+    },
     /// The session needed a pod and got none, or a command was not run for another reason.
     "sandbox.refused" => SandboxRefused {
         reason: Reason,
@@ -109,6 +118,13 @@ event_types! {
     "file.created" => FileCreated(Node),
     /// A mode or owner changed.
     "file.altered" => FileAltered(Node),
+    /// `chattr` or the like was used on a file.
+    "file.flagged" => FileFlagged {
+        path: Text,
+        /// All attributes that it was to have, such as `ia`; empty where they were cleared.
+        flags: String,
+        granted: bool,
+    },
     /// `path` became `target`.
     "file.renamed" => FileRenamed { path: Text, target: Text },
     /// A file or directory was removed.
@@ -121,6 +137,19 @@ event_types! {
     "process.started" => ProcessStarted(Process),
     /// A process was still running when the session ended.
     "process.running" => ProcessRunning(Process),
+    /// `sudo`, `su`, `passwd`, `crontab` or `systemctl` was asked for something. Each typed password is one event.
+    "privilege.requested" => PrivilegeRequested {
+        program: String,
+        /// Who asked.
+        user: Text,
+        /// The account to act as, or whose password or jobs are meant.
+        target: Text,
+        /// What was asked for.
+        command: Text,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        password: Option<Text>,
+        granted: bool,
+    },
     /// A refused connection, datagram or lookup.
     "network.attempted" => NetworkAttempted {
         /// `tcp`, `udp` or `dns`.

@@ -140,6 +140,7 @@ impl Exact {
             Body::FileCaptured(Capture { path, .. })
             | Body::FileOriginal { path, .. }
             | Body::FileDeleted { path }
+            | Body::FileFlagged { path, .. }
             | Body::FileDownloaded { path, .. }
             | Body::BaitRead { path } => exact.path_base64 = path.exact(),
             Body::FileRenamed { path, target } => {
@@ -155,6 +156,10 @@ impl Exact {
                 if process.argv.iter().any(|argument| argument.exact().is_some()) {
                     exact.argv_base64 = Some(process.argv.iter().map(|a| BASE64_STANDARD.encode(a.bytes())).collect());
                 }
+            }
+            Body::PrivilegeRequested { target, command, password, .. } => {
+                (exact.target_base64, exact.command_base64) = (target.exact(), command.exact());
+                exact.password_base64 = password.as_ref().and_then(Text::exact);
             }
             Body::NetworkAttempted { target, .. } => exact.target_base64 = target.exact(),
             Body::ForwardRequested { target, data, .. } => {

@@ -5,6 +5,7 @@ pub mod draft;
 pub mod format;
 pub mod hash;
 mod journal;
+pub(crate) mod leftovers;
 pub mod read;
 pub(crate) mod rebuild;
 pub mod retention;

@@ -17,7 +17,8 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::wire::{Answer, Attempt, Bait, Channel, Decoder, Exit, Host, Process, Raw, Spawn, encode};
+use crate::wire::description::{Description, Fact};
+use crate::wire::{Answer, Attempt, Bait, Channel, Decoder, Exit, Host, Observation, Process, Raw, Spawn, encode};
 
 /// The socket at which the witness awaits init, in the shared volume. It shows in `/proc/net/unix`.
 pub const HANDOVER_SOCKET: &str = "private";
@@ -42,7 +43,8 @@ pub struct Mount {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Answered by [`Event::Prepared`].
-    Prepare(Vec<Bait>),
+    Prepare(Vec<Bait>, Box<Description>),
+    Arrive(Fact),
     /// Answered by [`Event::Claimed`].
     Claim {
         user: Raw,
@@ -100,16 +102,20 @@ pub enum Event {
     Prepared {
         host: Host,
         places: Vec<Raw>,
+        /// The processes that are no visitor's.
+        decoys: Vec<u32>,
     },
     /// The account is made, so every later change is the visitor's.
     Claimed,
     /// Why calls cannot be held.
     NoSeccomp(String),
+    /// Why the box is not the machine that was described.
+    Undisguised(String),
     Held(Call),
 }
 
 /// A visitor's system call, which waits for the witness. A path is `None` where init could not learn it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Call {
     /// If the program has no name in any directory, `nameless` is its description and its descriptor is attached.
     Exec {
@@ -143,17 +149,28 @@ pub enum Call {
     Link {
         source: Option<Raw>,
     },
+    /// Something that init has seen whole.
+    Seen(Observation),
+    /// No call of a visitor's: init wants these mounts gone, before there is a visitor.
+    Detach(Vec<Raw>),
 }
 
 pub struct Link {
     socket: UnixStream,
     decoder: Decoder,
     fds: VecDeque<OwnedFd>,
+    /// The most descriptors that may wait to be taken.
+    max_fds: usize,
 }
 
 impl Link {
     pub fn new(socket: UnixStream) -> Self {
-        Self { socket, decoder: Decoder::for_orders(), fds: VecDeque::new() }
+        Self { socket, decoder: Decoder::for_orders(), fds: VecDeque::new(), max_fds: usize::MAX }
+    }
+
+    /// To a visitor's process, which must not fill this one's memory or its table of descriptors.
+    pub fn untrusted(socket: UnixStream) -> Self {
+        Self { decoder: Decoder::for_reports(), max_fds: 3, ..Self::new(socket) }
     }
 
     /// Connects to a socket that the witness may be just about to bind.
@@ -180,7 +197,8 @@ impl Link {
     pub fn fill(&mut self) -> io::Result<()> {
         let mut bytes = [0; 8192];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
-        let mut attached = RecvAncillaryBuffer::new(&mut space);
+        let room = rustix::cmsg_space!(ScmRights(MAX_FDS.min(self.max_fds)));
+        let mut attached = RecvAncillaryBuffer::new(space.split_at_mut(room).0);
         let received = retry_on_intr(|| {
             let buffers = &mut [IoSliceMut::new(&mut bytes)];
             rustix::net::recvmsg(&self.socket, buffers, &mut attached, RecvFlags::CMSG_CLOEXEC)
@@ -190,7 +208,7 @@ impl Link {
                 self.fds.extend(fds);
             }
         }
-        if received.bytes == 0 {
+        if received.bytes == 0 || self.fds.len() > self.max_fds {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         self.decoder.feed(bytes.get(..received.bytes).unwrap_or_default());

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::net::{IpAddr, SocketAddr};
 
+use super::names::HELPER;
 use super::paths::raw;
 use crate::wire::{Process, Raw};
 
@@ -70,7 +71,12 @@ pub fn command_line(pid: u32) -> Vec<u8> {
     if let Ok(file) = File::open(format!("/proc/{pid}/cmdline")) {
         let _ = file.take(MAX_ARGV_BYTES as u64 + 1).read_to_end(&mut line);
     }
-    line
+    as_typed(&line).map(<[u8]>::to_vec).unwrap_or(line)
+}
+
+/// The argument list of one of the box's tools, less what the kernel put before it. `None` for any other.
+pub fn as_typed(line: &[u8]) -> Option<&[u8]> {
+    line.strip_prefix(HELPER.as_bytes())?.strip_prefix(b"\0")?.splitn(2, |&byte| byte == 0).nth(1)
 }
 
 /// A running process. Its program can be read only under its own file identity.

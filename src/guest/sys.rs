@@ -6,23 +6,68 @@ use std::{io, mem, ptr};
 
 /// Where a program finds its preamble.
 const PREAMBLE_FD: c_int = 9;
-/// init holds about ten descriptors, so none is above this.
-const HIGHEST_FD: c_int = 48;
+/// init's limit on open files, below which all its descriptors lie.
+pub const MAX_DESCRIPTORS: c_int = 1024;
 
 fn check(result: impl Into<i64>) -> io::Result<c_int> {
     let result = result.into();
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as c_int) }
 }
 
-/// Blocks a signal in this thread and those it starts, and returns a descriptor that is readable when it is pending.
-pub fn signal_fd(signal: c_int) -> io::Result<OwnedFd> {
+/// Blocks signals in this thread and those it starts, and returns a descriptor that is readable when one is pending.
+pub fn signal_fd(signals: &[c_int]) -> io::Result<OwnedFd> {
     // SAFETY: the set is initialised before use, and the new descriptor has no other owner.
     unsafe {
         let mut set = mem::zeroed();
         libc::sigemptyset(&mut set);
-        libc::sigaddset(&mut set, signal);
+        for signal in signals {
+            libc::sigaddset(&mut set, *signal);
+        }
         libc::pthread_sigmask(libc::SIG_BLOCK, &set, ptr::null_mut());
         Ok(OwnedFd::from_raw_fd(check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?))
+    }
+}
+
+pub fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: the call only fills the zeroed struct.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Lets a closed pipe end this process, as it does a program in C.
+pub fn end_on_closed_pipe() {
+    // SAFETY: the default disposition runs no code.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+}
+
+/// With further arenas glibc reads a file of `/proc` while it holds one, and init would then wait for itself.
+pub fn use_one_arena() {
+    // SAFETY: this takes plain numbers.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
+}
+
+/// Returns the child in the parent, and `None` in the child. The process must have one thread.
+pub fn fork() -> io::Result<Option<u32>> {
+    // SAFETY: with one thread, no lock is held by a thread that the child lacks.
+    check(unsafe { libc::fork() }).map(|pid| (pid > 0).then_some(pid as u32))
+}
+
+/// Uses up process ids, by threads that end at once.
+pub fn skip_pids(count: u32) {
+    use libc::{CLONE_FILES, CLONE_FS, CLONE_SIGHAND, CLONE_THREAD, CLONE_VFORK, CLONE_VM};
+    extern "C" fn end(_: *mut libc::c_void) -> c_int {
+        0
+    }
+    let (mut stack, flags) =
+        ([0u128; 256], CLONE_VM | CLONE_VFORK | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD);
+    for _ in 0..count {
+        // SAFETY: the thread touches only its own stack, and this one waits until it has left that.
+        unsafe { libc::clone(end, stack.as_mut_ptr_range().end.cast(), flags, ptr::null_mut()) };
     }
 }
 
@@ -68,10 +113,36 @@ pub fn receive_notification(listener: BorrowedFd) -> io::Result<libc::seccomp_no
     }
 }
 
+/// Whether the caller still waits in that call, so that its memory may be written.
+pub fn is_still_held(listener: BorrowedFd, id: u64) -> bool {
+    // SAFETY: this ioctl reads one number.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id) == 0 }
+}
+
 /// Gives a held call's process a copy of `fd`, and returns its number there. This needs Linux 5.9.
 pub fn add_descriptor(listener: BorrowedFd, id: u64, fd: BorrowedFd, close_on_exec: bool) -> io::Result<c_int> {
+    add_descriptor_with(0, listener, id, fd, close_on_exec)
+}
+
+/// The same, and ends the call with that number. From Linux 5.14 no signal can come between the two.
+pub fn answer_with_descriptor(listener: BorrowedFd, id: u64, fd: BorrowedFd, close_on_exec: bool) {
+    let result = match add_descriptor_with(libc::SECCOMP_ADDFD_FLAG_SEND as u32, listener, id, fd, close_on_exec) {
+        Ok(_) => return,
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => add_descriptor(listener, id, fd, close_on_exec),
+        failed => failed,
+    };
+    answer_notification(listener, id, Some(result.map_err(|error| error.raw_os_error().unwrap_or(libc::EMFILE))));
+}
+
+fn add_descriptor_with(
+    flags: u32,
+    listener: BorrowedFd,
+    id: u64,
+    fd: BorrowedFd,
+    close_on_exec: bool,
+) -> io::Result<c_int> {
     let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
-    let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd: fd.as_raw_fd() as u32, newfd: 0, newfd_flags };
+    let request = libc::seccomp_notif_addfd { id, flags, srcfd: fd.as_raw_fd() as u32, newfd: 0, newfd_flags };
     // SAFETY: this ioctl reads one such struct.
     check(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const request) })
 }
@@ -127,8 +198,13 @@ pub fn launch(launch: &Launch) -> io::Result<u32> {
             libc::dup2(preamble.as_raw_fd(), PREAMBLE_FD);
             libc::fcntl(PREAMBLE_FD, libc::F_SETFD, 0);
         }
-        for fd in (3..=HIGHEST_FD).filter(|&fd| fd != PREAMBLE_FD || launch.preamble.is_none()) {
-            libc::close(fd);
+        for (first, last) in
+            [(3, PREAMBLE_FD - c_int::from(launch.preamble.is_some())), (PREAMBLE_FD + 1, MAX_DESCRIPTORS)]
+        {
+            // Before Linux 5.9, one by one.
+            if libc::syscall(libc::SYS_close_range, first, last, 0) != 0 {
+                (first..=last).for_each(|fd| _ = libc::close(fd));
+            }
         }
         libc::signal(libc::SIGPIPE, libc::SIG_DFL);
         libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut());

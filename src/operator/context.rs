@@ -10,10 +10,10 @@ use kube::{
 };
 
 use super::{Settings, apply, status::Monitors};
-use crate::{api::Honeypot, metrics::operator::OperatorMetrics};
+use crate::{api::additions::WholeHoneypot, metrics::operator::OperatorMetrics};
 
 /// A Honeypot as stored. One that cannot be read still has its metadata, and does not stop the watch.
-pub type Stored = DeserializeGuard<Honeypot>;
+pub type Stored = DeserializeGuard<WholeHoneypot>;
 
 pub struct Context {
     pub client: Client,

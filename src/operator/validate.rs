@@ -6,6 +6,7 @@ use super::{
     identity::{Identity, fingerprint},
     problem::Problem,
 };
+use crate::api::additions::{Additions, WholeSpec};
 use crate::api::{Amounts, HoneypotSpec};
 
 /// A Honeypot whose spec was read and checked, with the image and host name filled in.
@@ -13,13 +14,14 @@ use crate::api::{Amounts, HoneypotSpec};
 pub struct Valid {
     pub id: Identity,
     pub spec: HoneypotSpec,
+    pub additions: Additions,
 }
 
 /// The CRD's rules refuse most faults at apply. This finds the rest, and what an older CRD let through.
 pub fn validate(stored: &Stored, settings: &Settings) -> Result<Valid, Problem> {
     let invalid = |message: String| Problem::stalled("InvalidSpec", message);
     let honeypot = stored.0.as_ref().map_err(|error| invalid(format!("The spec cannot be read: {error}")))?;
-    let (id, mut spec) = (Identity::of(honeypot), honeypot.spec.clone());
+    let (id, WholeSpec { released: mut spec, additions }) = (Identity::of(honeypot), honeypot.spec.clone());
 
     if spec.ssh.is_none() && spec.mcp.is_none() {
         return Err(invalid("At least one of ssh and mcp is needed.".into()));
@@ -39,7 +41,7 @@ pub fn validate(stored: &Stored, settings: &Settings) -> Result<Valid, Problem> 
     if spec.sandbox.hostname.is_empty() {
         spec.sandbox.hostname = hostname(&id);
     }
-    Ok(Valid { id, spec })
+    Ok(Valid { id, spec, additions })
 }
 
 /// Leaves the UID out, so that a Honeypot made again keeps its host name, as it keeps its host keys.

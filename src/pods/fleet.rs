@@ -18,6 +18,7 @@ use crate::api::ListenerConfig;
 use crate::metrics::listener::ListenerMetrics;
 use crate::sandbox::link::{Attachment, Link};
 use crate::wire::Host;
+use crate::wire::description::Description;
 
 /// How long a deleted pod counts against `sandbox.max` while it goes.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -31,6 +32,7 @@ pub(super) struct Prepared {
 
 pub(super) struct Fleet {
     pub config: Arc<ListenerConfig>,
+    pub description: Description,
     pub metrics: Arc<ListenerMetrics>,
     pub cluster: Arc<dyn Cluster>,
     pub targets: Targets,
@@ -49,6 +51,7 @@ pub(super) struct Fleet {
 impl Fleet {
     pub fn new(
         config: Arc<ListenerConfig>,
+        description: Description,
         metrics: Arc<ListenerMetrics>,
         cluster: Arc<dyn Cluster>,
         targets: Targets,
@@ -57,6 +60,7 @@ impl Fleet {
         Arc::new(Self {
             roster: Mutex::new(Roster::new(sandbox.warm as usize, sandbox.max as usize)),
             config,
+            description,
             metrics,
             cluster,
             targets,

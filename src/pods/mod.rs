@@ -6,6 +6,7 @@ mod api_server;
 mod client;
 mod cluster;
 mod containment;
+pub(crate) mod description;
 mod exec;
 mod fleet;
 mod lease;

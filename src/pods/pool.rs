@@ -14,15 +14,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::api_server::ApiServer;
 use super::cluster::Cluster;
+use super::description::Individual;
 use super::fleet::{Fleet, Prepared};
 use super::lease::Lease;
 use super::roster::{Phase, Roster, Ticket, Warm};
 use super::targets::{Surroundings, Targets};
 use super::{containment, start, status};
+use crate::api::additions::Additions;
 use crate::api::{ListenerConfig, ListenerStatus};
 use crate::event::Reason;
 use crate::metrics::listener::ListenerMetrics;
 use crate::sandbox::pod::{Pod, Sandbox, Sandboxes};
+use crate::wire::description::Description;
 use crate::{Locked, random_id};
 
 /// How long a visitor waits for a pod to start.
@@ -42,20 +45,32 @@ impl Pool {
         metrics: Arc<ListenerMetrics>,
         own: &[IpAddr],
     ) -> Arc<Self> {
+        let description = Individual::draw().describe(&config.spec, &Additions::default());
+        Self::describing(description, client, config, metrics, own).await
+    }
+
+    pub(crate) async fn describing(
+        description: Description,
+        client: Client,
+        config: Arc<ListenerConfig>,
+        metrics: Arc<ListenerMetrics>,
+        own: &[IpAddr],
+    ) -> Arc<Self> {
         let cluster = ApiServer::watch(client, &config.sandbox_namespace).await;
-        Self::on(Arc::new(cluster), Surroundings::of_this_pod(own), config, metrics).await
+        Self::on(Arc::new(cluster), Surroundings::of_this_pod(own), description, config, metrics).await
     }
 
     pub(super) async fn on(
         cluster: Arc<dyn Cluster>,
         surroundings: Surroundings,
+        description: Description,
         config: Arc<ListenerConfig>,
         metrics: Arc<ListenerMetrics>,
     ) -> Arc<Self> {
         let targets = Targets::new(&config.spec.sandbox, surroundings);
         targets.resolve(cluster.advertised().await).await;
         metrics.warm_wanted.set(config.spec.sandbox.warm.into());
-        Arc::new(Self { fleet: Fleet::new(config, metrics, cluster, targets) })
+        Arc::new(Self { fleet: Fleet::new(config, description, metrics, cluster, targets) })
     }
 
     /// The pods that a listener before this one left, by name. Call it before [`Pool::run`], which deletes them.

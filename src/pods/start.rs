@@ -12,7 +12,7 @@ use super::shape;
 use super::status::{self, Site};
 use crate::api::{ListenerConfig, Verdict};
 use crate::sandbox::link::Link;
-use crate::wire::{Bait, Setup};
+use crate::wire::{Bait, Order, Setup};
 
 /// How long a pod may take to run, its image's download included, and then to take its baseline.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
@@ -61,11 +61,12 @@ impl Drop for Start<'_> {
 
 impl Start<'_> {
     async fn warm_up(&self) -> Result<(), Verdict> {
-        let Fleet { cluster, config, metrics, .. } = self.fleet.as_ref();
+        let Fleet { cluster, config, description, metrics, .. } = self.fleet.as_ref();
         cluster.create(shape::sandbox_pod(config, self.name)).await.map_err(failed)?;
         let site = self.await_running().await?;
         let (attachment, _) = cluster.attach(self.name, 0).await.map_err(failed)?;
         let link = attachment.link.clone();
+        link.send(Order::Describe(description.clone().into()));
         let (host, closed) = tokio::join!(link.prepare(setup(config)), self.await_closed(&link, &site));
         let (mut closed, host) = (closed?, host.ok_or_else(|| failed(link.failure()))?);
         let payload = Prepared { attachment, host, site: site.clone() };

@@ -69,7 +69,7 @@ impl<'a> Observer<'a> {
             Body::ProcessRunning(_) | Body::FileCaptured(Capture { truncated: true, .. }) => Budget::FinalContent,
             _ => Budget::Live,
         };
-        let started = self.recorder.state().tally.metadata.started;
+        let started = self.recorder.started();
         let _ = self.recorder.record_with(&self.recorder.latest_source(), budget, body, |event| {
             // The pod's clock is believed only within the session's own span.
             let seen = Timestamp::from_microsecond(micros).map_or(event.time, Time);
@@ -99,12 +99,22 @@ impl<'a> Observer<'a> {
             Observation::Renamed { from, to } => Body::FileRenamed { path: from.into(), target: to.into() },
             Observation::Deleted { path } => Body::FileDeleted { path: path.into() },
             Observation::BaitRead { path } => Body::BaitRead { path: path.into() },
+            Observation::Flagged { path, flags, granted } => Body::FileFlagged { path: path.into(), flags, granted },
+            Observation::Privilege { program, user, target, command, password, granted } => Body::PrivilegeRequested {
+                program,
+                user: user.into(),
+                target: target.into(),
+                command: command.into(),
+                password: password.map(Into::into),
+                granted,
+            },
             Observation::Gap { cause, detail } => {
                 let reason = match cause {
                     Gap::WatchOverflow => Reason::WatchOverflow,
                     Gap::NoSeccomp => Reason::NoSeccomp,
                     Gap::Limit => Reason::Limit,
                     Gap::Unreadable => Reason::Unreadable,
+                    Gap::Undisguised => Reason::Undisguised,
                 };
                 Body::EvidenceGap { reason, detail }
             }

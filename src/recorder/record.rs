@@ -121,6 +121,10 @@ impl Recorder {
         &self.id
     }
 
+    pub fn started(&self) -> Time {
+        self.state().tally.metadata.started
+    }
+
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.locked_off_worker()
     }

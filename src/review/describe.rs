@@ -45,6 +45,10 @@ pub fn describe(event: &Event) -> Description {
             ("session", Quiet, format!("closed after {}: {reason}", duration(*duration_ms)))
         }
         Body::SandboxClaimed { pod, duration_ms } => ("sandbox", Quiet, format!("{pod} in {}", duration(*duration_ms))),
+        Body::SandboxRestored { restored_from, paths, left_out } => {
+            let rest = if *left_out > 0 { format!(", {left_out} left out") } else { String::new() };
+            ("restored", Plain, format!("{paths} paths from session {restored_from}{rest}"))
+        }
         Body::SandboxRefused { reason, command } => ("no shell", Alarm, format!("{reason}{}", with(": ", command))),
         Body::TerminalOpened { channel, term, columns, rows } => {
             ("terminal", Quiet, format!("{term} {columns}x{rows} on channel {channel}"))
@@ -61,6 +65,9 @@ pub fn describe(event: &Event) -> Description {
         Body::FileOriginal { path, sha256, .. } => ("original", Quiet, format!("{}  {}", spelled(path), short(sha256))),
         Body::FileCreated(made) => ("created", Plain, node(made)),
         Body::FileAltered(altered) => ("altered", Plain, node(altered)),
+        Body::FileFlagged { path, flags, granted } => {
+            ("chattr", Plain, format!("{} ={flags}: {}", spelled(path), verdict(*granted)))
+        }
         Body::FileRenamed { path, target } => ("renamed", Plain, format!("{} to {}", spelled(path), spelled(target))),
         Body::FileDeleted { path } => ("deleted", Plain, spelled(path)),
         Body::FileDownloaded { path, size: bytes, via } => {
@@ -69,6 +76,11 @@ pub fn describe(event: &Event) -> Description {
         Body::BaitRead { path } => ("bait", Alarm, spelled(path)),
         Body::ProcessStarted(started) => ("process", Quiet, process(started)),
         Body::ProcessRunning(running) => ("running", Plain, process(running)),
+        Body::PrivilegeRequested { program, user, target, command, password, granted } => {
+            let password = with(" with password ", &password.as_ref().map(|typed| format!("\"{}\"", spelled(typed))));
+            let request = format!("{program} by {} for {}{password}", spelled(user), spelled(target));
+            ("privilege", Alarm, format!("{request}: {}  {}", verdict(*granted), spelled(command)))
+        }
         Body::NetworkAttempted { kind, target, count } => {
             let times = if *count > 1 { format!(" ({count} times)") } else { String::new() };
             ("blocked", Alarm, format!("{kind} {}{times}", spelled(target)))
@@ -89,6 +101,10 @@ pub fn describe(event: &Event) -> Description {
         Body::Unknown => ("unknown", Quiet, "an event of a later release".into()),
     };
     Description { label, tone, text: for_terminal(text.trim_end().as_bytes()) }
+}
+
+fn verdict(granted: bool) -> &'static str {
+    if granted { "granted" } else { "refused" }
 }
 
 fn spelled(text: &Text) -> String {

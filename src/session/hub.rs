@@ -8,6 +8,8 @@ use tokio_util::task::TaskTracker;
 
 use super::lifecycle::SessionContext;
 use super::registry::Registry;
+use super::returns::Returns;
+use crate::api::additions::Additions;
 use crate::api::{ListenerConfig, Warning};
 use crate::auth::logins::Logins;
 use crate::event::{Event, Origin, Reason};
@@ -38,6 +40,7 @@ pub struct Hub {
     pub tasks: TaskTracker,
     pub(crate) gate: Arc<Gate>,
     pub(crate) registry: Arc<Registry>,
+    returns: Arc<Returns>,
     publisher: Arc<Publisher>,
     stdout: Arc<LineQueue>,
 }
@@ -49,19 +52,21 @@ impl Hub {
         metrics: Arc<ListenerMetrics>,
         sandboxes: Arc<dyn Sandboxes>,
     ) -> Arc<Self> {
-        Self::printing_to(STDOUT.clone(), config, store, metrics, sandboxes)
+        Self::printing_to(STDOUT.clone(), config, &Additions::default(), store, metrics, sandboxes)
     }
 
     pub(crate) fn printing_to(
         stdout: Arc<LineQueue>,
         config: Arc<ListenerConfig>,
+        additions: &Additions,
         store: Store,
         metrics: Arc<ListenerMetrics>,
         sandboxes: Arc<dyn Sandboxes>,
     ) -> Arc<Self> {
         let (store, evidence) = (Arc::new(store), &config.spec.evidence);
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
-        let logins = Arc::new(Logins::load(&config.spec, &store.private()));
+        let logins = Arc::new(Logins::load(&config.spec, &additions.ssh, &store.private()));
+        let returns = Arc::new(Returns::load(store.clone(), &config.spec, *additions.sandbox.remember));
         let alerts = Arc::new(Alerts::new(config.clone(), metrics.clone()));
         let fanout = Fanout::new(&config, stdout.clone(), metrics.clone(), alerts.clone());
         let ledger = Arc::new(Ledger::new(store.clone(), *evidence.size));
@@ -75,7 +80,13 @@ impl Hub {
             max_file_size: *evidence.max_file_size,
             max_session_size: *evidence.max_session_size,
         };
-        let sessions = SessionContext::new(config.spec.limits.clone(), metrics.clone(), logins.clone(), sandboxes);
+        let sessions = SessionContext::new(
+            config.spec.limits.clone(),
+            metrics.clone(),
+            logins.clone(),
+            returns.clone(),
+            sandboxes,
+        );
         let registry = Arc::new(Registry::new(sessions, recorders, stopping.clone(), tasks.clone()));
         let gate = Arc::new(Gate::new(
             config.clone(),
@@ -85,7 +96,20 @@ impl Hub {
             stopping.clone(),
             tasks.clone(),
         ));
-        Arc::new(Self { config, store, metrics, logins, alerts, stopping, tasks, gate, registry, publisher, stdout })
+        Arc::new(Self {
+            config,
+            store,
+            metrics,
+            logins,
+            alerts,
+            stopping,
+            tasks,
+            gate,
+            registry,
+            returns,
+            publisher,
+            stdout,
+        })
     }
 
     /// Sends an event everywhere but to its session's timeline.
@@ -105,6 +129,11 @@ impl Hub {
         self.tasks.wait().await;
         let stdout = self.stdout.clone();
         let _ = tokio::task::spawn_blocking(move || stdout.drain(STDOUT_TIMEOUT)).await;
+    }
+
+    /// Writes down what is remembered of visitors, so that it outlasts the listener.
+    pub(crate) fn save(&self) -> std::io::Result<()> {
+        self.logins.save().and(self.returns.save())
     }
 
     pub fn warnings(&self) -> Vec<Warning> {

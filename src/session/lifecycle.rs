@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 use tracing::{Instrument, Span};
 
 use super::permit::{Permit, Quota};
+use super::returns::{Returns, Visit};
 use super::slots::{Holder, Slots};
 use super::witness::{self, Collection};
 use crate::Locked;
@@ -20,11 +21,13 @@ use crate::auth::logins::Logins;
 use crate::event::{Body, Reason, Text, source_of};
 use crate::ingress::connection::{Connection, Member};
 use crate::metrics::listener::ListenerMetrics;
+use crate::recorder::budget::Budget;
 use crate::recorder::record::Recorder;
 use crate::recorder::taps::context::ChannelContext;
 use crate::sandbox::link::Link;
 use crate::sandbox::pod::{Identity, Sandbox, Sandboxes};
-use crate::wire::{Answer, Channel, Host, Order, Question};
+use crate::wire::description::{Arrival, Fact};
+use crate::wire::{Answer, Channel, Host, Order, Question, Raw};
 
 /// How long the seal waits for connections and a protocol's tasks to record their own ends.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
@@ -54,6 +57,7 @@ pub(crate) struct SessionContext {
     pub(super) limits: Limits,
     pub(super) metrics: Arc<ListenerMetrics>,
     pub(super) logins: Arc<Logins>,
+    returns: Arc<Returns>,
     slots: Arc<Slots>,
     quota: Quota,
 }
@@ -63,9 +67,10 @@ impl SessionContext {
         limits: Limits,
         metrics: Arc<ListenerMetrics>,
         logins: Arc<Logins>,
+        returns: Arc<Returns>,
         sandboxes: Arc<dyn Sandboxes>,
     ) -> Self {
-        Self { limits, metrics, logins, slots: Slots::new(sandboxes), quota: Quota::for_listener() }
+        Self { limits, metrics, logins, returns, slots: Slots::new(sandboxes), quota: Quota::for_listener() }
     }
 }
 
@@ -78,6 +83,8 @@ pub(crate) struct Session {
     /// Of the first connection.
     address: IpAddr,
     username: String,
+    /// The first that a connection logged in with.
+    password: OnceLock<Raw>,
     keep: Keep,
     quota: Quota,
     members: Mutex<Members>,
@@ -129,6 +136,7 @@ impl Session {
             context,
             address,
             username: username.into(),
+            password: OnceLock::new(),
             keep,
             quota: Quota::for_session(),
             members: Mutex::new(Members { connections: 1, ..Members::default() }),
@@ -243,16 +251,23 @@ impl Session {
 
     async fn claim(&self) -> Result<Claimed, Reason> {
         let (asked, recorder, logins) = (Instant::now(), self.recorder.clone(), self.context.logins.clone());
-        let holder = Holder {
-            source: source_of(self.address),
-            last_active: self.last_active.clone(),
-            end: recorder.end.clone(),
-        };
+        let (source, returns) = (source_of(self.address), &self.context.returns);
+        let earlier = returns.earlier(source).await;
+        let holder = Holder { source, last_active: self.last_active.clone(), end: recorder.end.clone() };
         let (Sandbox { pod, attachment, host }, slot) = self.context.slots.claim(holder).await?;
         self.context.metrics.sandbox_wait.observe(asked.elapsed().as_secs_f64());
         let Identity { name, image, image_digest } = pod.identity();
-        recorder.claimed(name, image, image_digest, asked.elapsed().as_millis() as u64)?;
-        let link = attachment.link.clone();
+        let (link, waited) = (attachment.link.clone(), asked.elapsed());
+        // Nothing is awaited once the record names the pod, so that a pod which it names is always followed.
+        let restored = returns.restore(source, earlier, &link).await;
+        recorder.claimed(name, image, image_digest, waited.as_millis() as u64)?;
+        restored.map(|event| recorder.record(&recorder.latest_source(), Budget::Live, event)).transpose()?;
+        let (id, user, end) = (recorder.id().into(), self.username.clone(), Some(recorder.end.clone()));
+        returns.note(source, Visit { id, started: recorder.started(), user, end });
+        link.send(Order::Arrive(Arrival(Fact::Login {
+            address: self.address,
+            password: self.password.get().cloned(),
+        })));
         link.send(Order::Claim { session: recorder.id().into(), user: self.username.clone().into() });
         let following = async move { witness::follow(&recorder, &logins, pod, attachment, Some(slot)).await };
         Ok(Claimed { link, host, home: None, follower: tokio::spawn(following.instrument(self.span.clone())) })
@@ -309,6 +324,11 @@ impl Session {
 }
 
 impl Membership {
+    /// Makes it the user's password in the box, unless an earlier connection's is.
+    pub fn use_password(&self, password: &[u8]) {
+        self.session.password.get_or_init(|| Raw::copy_from_slice(password));
+    }
+
     /// From here on the connection's events are the session's.
     pub fn begin(self, connection: &Connection) -> Arc<Session> {
         let session = self.session.clone();

@@ -9,6 +9,7 @@ pub(crate) mod hub;
 pub(crate) mod lifecycle;
 mod permit;
 pub(crate) mod registry;
+mod returns;
 mod slots;
 #[cfg(test)]
 pub(crate) mod tests;

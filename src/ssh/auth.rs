@@ -1,9 +1,11 @@
 //! Records each login attempt, and opens or joins a session for one that is accepted.
 
+use std::ops::Range;
+use std::time::Duration;
+
 use russh::keys::{HashAlg, PublicKey};
 use russh::server::Auth;
 
-use super::config::methods;
 use super::visit::Visit;
 use crate::auth::logins::Admitted;
 use crate::event::{Body, Login, Reason, Text};
@@ -12,16 +14,24 @@ use crate::session::lifecycle::Keep;
 /// A longer name is recorded and refused: no system has one.
 const USER_LIMIT: usize = 256;
 
-pub(super) fn refusal() -> Auth {
-    Auth::Reject { proceed_with_methods: Some(methods()), partial_success: false }
-}
+/// How long Debian's PAM takes to refuse a password, in milliseconds.
+const FAILURE_DELAY: Range<u64> = 1600..2600;
 
 impl Visit {
+    pub fn refusal(&self) -> Auth {
+        Auth::Reject { proceed_with_methods: Some(self.methods()), partial_success: false }
+    }
+
     pub async fn try_password(&self, method: &str, user: &str, password: &[u8]) -> Auth {
         self.answered();
         let admitted = self.server.logins.password(self.connection.origin().src_ip, user, password).await;
         let login = Login { method: method.into(), password: Some(Text::from(password)), ..Login::default() };
-        self.decide(user, login, admitted)
+        let is_wrong = admitted.is_none();
+        let answer = self.decide(user, login, admitted);
+        if is_wrong {
+            tokio::time::sleep(Duration::from_millis(rand::random_range(FAILURE_DELAY))).await;
+        }
+        answer
     }
 
     /// For a key that the client has not signed with, and may never.
@@ -57,7 +67,7 @@ impl Visit {
         let login = Login { username: user.into(), ..login };
         let Some(Admitted { planted_by }) = admitted else {
             self.refused(login);
-            return refusal();
+            return self.refusal();
         };
         let login = Login { planted_by, ..login };
         let membership = match registry.rejoin(connection, user) {
@@ -67,13 +77,14 @@ impl Visit {
         };
         match membership {
             Ok(membership) => {
+                login.password.iter().for_each(|password| membership.use_password(password.bytes()));
                 connection.emit(Body::LoginAccepted(login));
                 self.logged_in(membership.begin(connection));
                 Auth::Accept
             }
             Err(reason) => {
                 self.refused(Login { reason: Some(reason), ..login });
-                refusal()
+                self.refusal()
             }
         }
     }

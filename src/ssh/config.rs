@@ -61,8 +61,14 @@ const MACS: &[mac::Name] = &[
 ];
 const COMPRESSION: &[compression::Name] = &[compression::NONE, compression::ZLIB_LEGACY];
 
-pub(super) fn methods() -> MethodSet {
-    [MethodKind::PublicKey, MethodKind::Password, MethodKind::KeyboardInteractive].as_slice().into()
+const METHODS: &[MethodKind] = &[MethodKind::PublicKey, MethodKind::Password, MethodKind::KeyboardInteractive];
+const DEBIANS_METHODS: &[MethodKind] = &[MethodKind::PublicKey, MethodKind::Password];
+/// Clients that try keyboard-interactive whether or not it is offered, and scanners, which never log in.
+const HEEDLESS: [&str; 5] = ["paramiko", "Nmap", "ZGrab", "ssh-audit", "masscan"];
+
+/// Debian's sshd lacks keyboard-interactive. It is offered all the same to clients that would otherwise not try it.
+pub(super) fn methods(client_version: &str) -> MethodSet {
+    if HEEDLESS.iter().any(|name| client_version.contains(name)) { DEBIANS_METHODS } else { METHODS }.into()
 }
 
 /// Whether the algorithms that a client's offer leads to are slow ones: any but elliptic curves.
@@ -81,7 +87,7 @@ pub(super) fn server(spec: &SshSpec, keys: Vec<PrivateKey>) -> Config {
     };
     Config {
         server_id: SshId::Standard(spec.server_version.clone().into()),
-        methods: methods(),
+        methods: METHODS.into(),
         auth_rejection_time: Duration::ZERO,
         auth_rejection_time_initial: Some(Duration::ZERO),
         preferred: Preferred {

@@ -10,9 +10,9 @@ use russh::server::{self, Auth, ChannelOpenHandle, Msg, PublicKeyOffer, Response
 use russh::{Channel, ChannelId, ChannelOpenFailure, ChannelWriteHalf, Error, Pty, Sig};
 use tokio_util::task::TaskTracker;
 
+use super::forward;
 use super::sink::ChannelSink;
 use super::visit::Visit;
-use super::{auth, forward};
 use crate::event::{Body, Reason, Text};
 use crate::recorder::taps::context::ChannelContext;
 use crate::session::channel::{Controls, Request, request};
@@ -148,7 +148,7 @@ impl server::Handler for Handler {
     type Error = Error;
 
     async fn auth_none(&mut self, _: &str) -> Result<Auth, Error> {
-        Ok(auth::refusal())
+        Ok(self.visit.refusal())
     }
 
     async fn auth_password(&mut self, user: &str, password: &str) -> Result<Auth, Error> {

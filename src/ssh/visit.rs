@@ -8,7 +8,7 @@ use russh::server::Config;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::config::{MAX_ATTEMPTS, is_costly};
+use super::config::{MAX_ATTEMPTS, is_costly, methods};
 use super::opening::{self, Opening};
 use crate::Locked;
 use crate::auth::logins::Logins;
@@ -45,7 +45,7 @@ pub(super) struct Visit {
 struct State {
     /// The client's first bytes, until they are understood.
     opening: Option<Vec<u8>>,
-    is_paramiko: bool,
+    client_version: String,
     is_costly: bool,
     refusals: usize,
     /// Keys that would have done, and that the client only asked about.
@@ -63,6 +63,10 @@ impl Visit {
     /// Whether a key exchange that takes milliseconds or more may be under way.
     pub fn has_costly_handshake(&self) -> bool {
         self.session().is_none() && self.state.locked().is_costly
+    }
+
+    pub fn methods(&self) -> russh::MethodSet {
+        methods(&self.state.locked().client_version)
     }
 
     pub fn session(&self) -> Option<&Arc<Session>> {
@@ -102,7 +106,7 @@ impl Visit {
             Opening::Partial(_) => {}
             Opening::Garbage => return Err(io::Error::new(ErrorKind::InvalidData, "not SSH")),
             Opening::Identified(client) => {
-                (state.opening, state.is_paramiko) = (None, client.version.lossy().contains("paramiko"));
+                (state.opening, state.client_version) = (None, client.version.lossy().into_owned());
                 state.is_costly = client.offer.as_ref().is_some_and(|offer| is_costly(&self.server.config, offer));
                 self.identified(client);
             }
@@ -128,7 +132,8 @@ impl Visit {
             }
             let stuck = {
                 let state = self.state.locked();
-                let timeout = if state.is_paramiko { PARAMIKO_TIMEOUT } else { SILENCE_TIMEOUT };
+                let timeout =
+                    if state.client_version.contains("paramiko") { PARAMIKO_TIMEOUT } else { SILENCE_TIMEOUT };
                 state.unanswered.map(|since| (since + timeout, Reason::RepeatedServiceRequest))
             };
             let (deadline, reason) = stuck.filter(|(deadline, _)| *deadline < login.0).unwrap_or(login);

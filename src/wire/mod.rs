@@ -6,6 +6,8 @@
 //!
 //! A listener may collect from the pods of the release before it, so variants are only ever appended.
 
+pub(crate) mod crypt;
+pub(crate) mod description;
 mod frame;
 pub mod layout;
 mod observation;
@@ -101,6 +103,10 @@ pub enum Order {
     /// Takes effect once, and works after the box has died.
     Collect,
     Ping,
+    /// Says what `Prepare`, which must follow, is to make of the box.
+    Describe(Box<description::Description>),
+    /// Comes before `Claim`, and means nothing after it.
+    Arrive(description::Arrival),
 }
 
 /// From the witness to the listener.

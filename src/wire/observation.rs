@@ -54,6 +54,21 @@ pub enum Observation {
     },
     /// The last observation.
     Collected,
+    /// `user` asked to act as `target`, or to change what is theirs. Each password that was typed is one request.
+    Privilege {
+        program: String,
+        user: Raw,
+        target: Raw,
+        command: Raw,
+        password: Option<Raw>,
+        granted: bool,
+    },
+    /// A file was to get these attributes, in the letters of `chattr`.
+    Flagged {
+        path: Raw,
+        flags: String,
+        granted: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,6 +131,8 @@ pub enum Gap {
     Limit,
     /// A call that init could not read was refused, and so its address is not known.
     Unreadable,
+    /// The box does not pass for the machine that was described.
+    Undisguised,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

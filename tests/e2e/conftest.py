@@ -39,6 +39,26 @@ def hp():
         yield honeypots({"ssh": {}, "mcp": {}})
 
 
+@pytest.fixture(scope="session")
+def server():
+    """A shared Honeypot that describes its machine and its users."""
+    services = [{"name": "nginx"}, {"name": "billing", "command": "/opt/billing/api -p 8443", "user": "app", "ports": [8443]}]
+    machine = {"cpus": 12, "memory": "48Gi", "disk": "400Gi", "kernel": "6.1.0-28-amd64", "services": services}
+    machine |= {"cpuModel": "AMD EPYC 7763 64-Core Processor", "gpu": "NVIDIA Corporation GA102GL [A10]"}
+    users = [
+        {"name": "deploy", "uid": 1500, "groups": ["docker"], "home": "/srv/deploy", "sudo": "NoPassword"},
+        {"name": "guest", "shell": "/bin/sh", "sudo": "None"},
+    ]
+    files = [
+        {"path": "/opt/app/.env", "content": "KEY=1\n", "mode": "0600", "owner": "deploy:docker"},
+        {"path": "/etc/cron.d/backup", "content": "* * * * * root touch /tmp/owners\n", "alertOnRead": True},
+    ]
+    logins = [{"user": "deploy", "password": "d3ploy"}, {"user": "*", "password": "*"}]
+    sandbox = {"machine": machine, "users": users, "files": files}
+    for honeypots in factory():
+        yield honeypots({"ssh": {"logins": logins}, "mcp": {}, "sandbox": sandbox, "limits": {"commandTimeout": "2m"}})
+
+
 @pytest.fixture
 def marker():
     """A word that is this test's alone. Put it in a command, and find the visit with `evidence.sealed(marker)`."""

@@ -16,10 +16,13 @@ use tokio::time::{sleep, timeout};
 
 use self::health::Health;
 use self::supervisor::Supervisor;
-use crate::api::{ListenerConfig, Verdict, names};
+use crate::api::additions::WholeConfig;
+use crate::api::{Verdict, names};
 use crate::event::Reason;
 use crate::evidence::store::{OpenError, Store};
 use crate::metrics::listener::ListenerMetrics;
+use crate::outputs::lines::STDOUT;
+use crate::pods::description::Individual;
 use crate::pods::{self, Pool};
 use crate::session::Hub;
 use crate::{mcp, ssh};
@@ -45,9 +48,9 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let json = std::fs::read(&args.config).with_context(|| format!("cannot read {}", args.config.display()))?;
-    let config: Arc<ListenerConfig> = serde_json::from_slice(&json).context("the configuration is malformed")?;
+    let config: WholeConfig = serde_json::from_slice(&json).context("the configuration is malformed")?;
     let reasons: Vec<_> = Reason::ALL.iter().map(|(reason, _)| reason.as_str()).collect();
-    let metrics = Arc::new(ListenerMetrics::new(&config.name, &reasons)?);
+    let metrics = Arc::new(ListenerMetrics::new(&config.released.name, &reasons)?);
     let health = Arc::new(Health::default());
     let mut told_to_stop = std::pin::pin!(super::signals::termination()?);
     allow_many_descriptors();
@@ -80,18 +83,19 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     });
     let stopped = stopped.await;
     let _ = timeout(ALERT_TIMEOUT, hub.alerts.drained()).await;
-    hub.logins.save().context("cannot save the planted credentials")?;
+    hub.save().context("cannot save what is remembered of visitors")?;
     stopped.context("not every session was sealed in time; the next listener will see to them")?;
     failure.map_or(Ok(()), |failure| Err(anyhow::anyhow!(failure)))
 }
 
 async fn start(
     args: &Args,
-    config: Arc<ListenerConfig>,
+    WholeConfig { released: config, additions }: WholeConfig,
     metrics: Arc<ListenerMetrics>,
     health: &Health,
     supervisor: &mut Supervisor,
 ) -> anyhow::Result<(Arc<Hub>, Arc<Pool>)> {
+    let config = Arc::new(config);
     // The lock comes first: until it is held, the pods and the unsealed sessions may be another listener's.
     let store = loop {
         match Store::open(Path::new(names::EVIDENCE_DIR), &args.pod_name) {
@@ -104,8 +108,10 @@ async fn start(
         sleep(RETRY).await;
     };
     let client = pods::client().await.context("cannot make a Kubernetes client")?;
-    let pool = Pool::new(client, config.clone(), metrics.clone(), &args.pod_ip).await;
-    let hub = Hub::new(config.clone(), store, metrics, pool.clone());
+    let individual = Individual::kept_in(&store.private()).context("cannot keep the machine's description")?;
+    let description = individual.describe(&config.spec, &additions);
+    let pool = Pool::describing(description, client, config.clone(), metrics.clone(), &args.pod_ip).await;
+    let hub = Hub::printing_to(STDOUT.clone(), config.clone(), &additions, store, metrics, pool.clone());
     hub.registry.recover(Reason::Interrupted, pool.orphans()).context("cannot list the unsealed sessions")?;
     supervisor.spawn("pool", pool.clone().run());
     supervisor.spawn("upkeep", upkeep::watch_volume(hub.clone()));

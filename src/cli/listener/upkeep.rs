@@ -41,7 +41,7 @@ pub(super) async fn watch_volume(hub: Arc<Hub>) -> JoinError {
             swept = Instant::now();
             let _ = hub.store.watch(hub.registry.recover(Reason::NotRecording, HashMap::new()));
         }
-        let _ = hub.store.watch(hub.logins.save());
+        let _ = hub.store.watch(hub.save());
     })
     .await
 }

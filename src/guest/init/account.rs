@@ -1,121 +1,174 @@
-//! The visitor's account: the image's own if it has one that can log in, or else made on the spot.
+//! Makes accounts: those that the owner describes, and the visitor's, unless the image has one that can log in.
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
 use std::os::unix::fs::{lchown, symlink};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::{fs, io};
+
+use crate::guest::accounts::{self, Account, GROUP, PASSWD, Table};
+use crate::guest::{boxfs, machine};
+use crate::wire::description::{Sudo, User};
 
 const SHELLS: [&str; 6] = ["/bin/bash", "/usr/bin/bash", "/bin/sh", "/usr/bin/sh", "/bin/ash", "/busybox/sh"];
 /// Programs that stand in an account's shell field to keep it from logging in.
 const NOT_SHELLS: [&str; 6] = ["nologin", "false", "true", "sync", "halt", "shutdown"];
 const MAX_NAME: usize = 32;
-const MAX_MOTD: usize = 16 * 1024;
+const GSHADOW: &str = "/etc/gshadow";
+const SUDOERS: &str = "/etc/sudoers";
+const OWN_RULES: &str = "/etc/sudoers.d/90-users";
 
-pub struct Account {
-    pub name: String,
-    pub uid: u32,
-    pub gid: u32,
-    pub groups: Vec<u32>,
-    pub home: PathBuf,
-    pub shell: String,
+pub struct Registrar {
+    /// The files and directories that were made for bait. They become a user's where they lie in a new home.
+    pub planted: Vec<PathBuf>,
+    /// When the accounts seem to have been made, in Unix time.
+    pub made: u64,
+    shell: &'static str,
 }
 
-impl Account {
-    /// `planted` is bait, which becomes the user's where it lies in their home.
-    pub fn provide(user: &[u8], planted: &[PathBuf]) -> io::Result<Self> {
+impl Registrar {
+    pub fn new(made: Option<u64>) -> io::Result<Self> {
+        let missing = || io::Error::other(format!("the image has no shell: none of {}", SHELLS.join(", ")));
+        let shell = SHELLS.into_iter().find(|shell| is_shell(shell)).ok_or_else(missing)?;
+        Ok(Self { planted: Vec::new(), made: made.unwrap_or(machine::now() as u64 - 90 * machine::DAY), shell })
+    }
+
+    /// The account for a login's name, as it was sent.
+    pub fn provide(&mut self, user: &[u8]) -> io::Result<Account> {
         let name = safe_name(user);
-        let (passwd, group) = (Table::read("/etc/passwd"), Table::read("/etc/group"));
-        let mut account = match passwd.row(&name).as_deref() {
-            Some(&[_, password, uid, gid, comment, home, shell]) => {
-                let id = |text: &str| text.parse().map_err(|_| io::Error::other("/etc/passwd is malformed"));
-                let homeless = !Path::new(home).is_dir() && (home == "/nonexistent" || !home.starts_with("/home/"));
-                let new_home = if homeless { default_home(&name) } else { home.to_owned() };
-                let new_shell = if is_shell(shell) { shell } else { default_shell()? };
-                if (new_home.as_str(), new_shell) != (home, shell) {
-                    passwd
-                        .replace(&name, &format!("{name}:{password}:{uid}:{gid}:{comment}:{new_home}:{new_shell}"))?;
-                }
-                let (home, shell) = (new_home.into(), new_shell.into());
-                Self { uid: id(uid)?, gid: id(gid)?, groups: Vec::new(), home, shell, name }
-            }
-            _ => Self::add(name, &passwd, &group)?,
+        let Some(account) = Account::named(&name) else {
+            let sudo = if name == "root" { Sudo::None } else { Sudo::Password };
+            return self.declare(&User { name, sudo, ..User::default() });
         };
-        let memberships = group.rows().filter_map(|row| match *row {
-            [_, _, gid, members] if members.split(',').any(|member| member == account.name) => gid.parse::<u32>().ok(),
-            _ => None,
-        });
-        account.groups = [account.gid].into_iter().chain(memberships).collect();
-        account.furnish_home(planted)?;
-        Ok(account)
-    }
-
-    pub fn start_directory(&self) -> PathBuf {
-        if self.home.is_dir() { self.home.clone() } else { "/".into() }
-    }
-
-    fn add(name: String, passwd: &Table, group: &Table) -> io::Result<Self> {
-        let free = (1000..60000).find(|id| !passwd.has_id(*id) && !group.has_id(*id));
-        let uid = if name == "root" { 0 } else { free.ok_or_else(|| io::Error::other("no user id is free"))? };
-        let existing_gid = group.row(&name).and_then(|row| row.get(2)?.parse().ok());
-        let (gid, home, shell) = (existing_gid.unwrap_or(uid), default_home(&name), default_shell()?);
-        passwd.append(&format!("{name}:x:{uid}:{gid}::{home}:{shell}"))?;
-        if existing_gid.is_none() {
-            group.append(&format!("{name}:x:{gid}:"))?;
+        let home = account.home.to_string_lossy();
+        let is_homeless = !account.home.is_dir() && (home == "/nonexistent" || !home.starts_with("/home/"));
+        let (home, shell) =
+            (is_homeless.then(|| default_home(&name)), (!is_shell(&account.shell)).then(|| self.shell.into()));
+        if home.is_none() && shell.is_none() {
+            return self.furnish_home(&account).map(|()| account);
         }
-        let today = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / 86400;
-        let shadow = format!("{name}:*:{}:0:99999:7:::", today.saturating_sub(90));
-        for (path, line) in [("/etc/shadow", shadow), ("/etc/gshadow", format!("{name}:!::"))] {
-            let table = Table::read(path);
-            if !table.text.is_empty() && table.row(&name).is_none() {
-                table.append(&line)?;
+        self.declare(&User { name, home, shell, ..User::default() })
+    }
+
+    /// Makes an account, or changes the image's in what `user` gives.
+    pub fn declare(&mut self, user: &User) -> io::Result<Account> {
+        let account = self.enter(user, 1000)?;
+        self.furnish_home(&account).map(|()| account)
+    }
+
+    /// An account for a service, unless there is one.
+    pub fn declare_system(&self, name: &str) -> io::Result<()> {
+        let (home, shell) = (Some("/nonexistent".into()), Some("/usr/sbin/nologin".into()));
+        match Account::named(name) {
+            Some(_) => Ok(()),
+            None => self.enter(&User { name: name.into(), home, shell, ..User::default() }, 100).map(drop),
+        }
+    }
+
+    fn enter(&self, User { name, uid, groups, home, shell, sudo }: &User, lowest: u32) -> io::Result<Account> {
+        let (passwd, known) = (Table::read(PASSWD), Account::named(name));
+        if let Some(other) = uid.and_then(Account::with_id).filter(|other| other.name != *name) {
+            return Err(io::Error::other(format!("the uid {} is {}'s", other.uid, other.name)));
+        }
+        let uid = uid.or(known.as_ref().map(|known| known.uid)).or((name == "root").then_some(0));
+        let uid = uid.map_or_else(|| free_id(lowest), Ok)?;
+        let gid = known.as_ref().map_or_else(|| provide_group(name, uid), |known| Ok(known.gid))?;
+        let row = passwd.row(name).unwrap_or_default();
+        let field = |given: &Option<String>, index: usize, usual: &str| {
+            given.as_deref().or(row.get(index).copied()).unwrap_or(usual).to_owned()
+        };
+        let (comment, home, shell) =
+            (field(&None, 4, ""), field(home, 5, &default_home(name)), field(shell, 6, self.shell));
+        passwd.put(name, &format!("{name}:x:{uid}:{gid}:{comment}:{home}:{shell}"))?;
+        if accounts::hash_of(name).is_none() {
+            accounts::set_hash(name, "!", self.made)?;
+        }
+        let may_sudo = *sudo != Sudo::None && uid != 0;
+        groups.iter().map(String::as_str).chain(may_sudo.then_some("sudo")).try_for_each(|group| join(name, group))?;
+        match sudo {
+            Sudo::NoPassword => boxfs::append(OWN_RULES, format!("{name} ALL=(ALL) NOPASSWD:ALL\n"), 0o440)?,
+            Sudo::None if groups.iter().any(|group| ["sudo", "wheel", "admin"].contains(&group.as_str())) => {
+                boxfs::append(OWN_RULES, format!("{name} ALL=(ALL) !ALL\n"), 0o440)?;
             }
+            _ => {}
         }
-        Ok(Self { name, uid, gid, groups: Vec::new(), home: home.into(), shell: shell.into() })
+        Account::named(name).ok_or_else(|| io::Error::other(format!("{PASSWD} is malformed")))
     }
 
-    fn furnish_home(&self, planted: &[PathBuf]) -> io::Result<()> {
-        if self.home.is_dir() && !planted.contains(&self.home) {
+    fn furnish_home(&mut self, account: &Account) -> io::Result<()> {
+        if account.home.is_dir() && !self.planted.contains(&account.home) {
             return Ok(());
         }
-        self.copy_skeleton(Path::new("/etc/skel"), &self.home)?;
-        planted.iter().filter(|path| path.starts_with(&self.home)).try_for_each(|path| self.own(path))
+        self.copy_skeleton(account, Path::new("/etc/skel"), &account.home)?;
+        self.planted.extract_if(.., |path| path.starts_with(&account.home)).try_for_each(|path| own(account, &path))
     }
 
-    fn copy_skeleton(&self, from: &Path, to: &Path) -> io::Result<()> {
+    fn copy_skeleton(&self, account: &Account, from: &Path, to: &Path) -> io::Result<()> {
         fs::create_dir_all(to)?;
         for entry in fs::read_dir(from).into_iter().flatten().flatten() {
             let (kind, copy) = (entry.file_type()?, to.join(entry.file_name()));
             if copy.symlink_metadata().is_ok() {
                 continue;
             } else if kind.is_dir() {
-                self.copy_skeleton(&entry.path(), &copy)?;
+                self.copy_skeleton(account, &entry.path(), &copy)?;
             } else if kind.is_symlink() {
-                symlink(fs::read_link(entry.path())?, &copy).and_then(|()| self.own(&copy))?;
+                symlink(fs::read_link(entry.path())?, &copy).and_then(|()| own(account, &copy))?;
             } else if kind.is_file() {
-                fs::copy(entry.path(), &copy).and_then(|_| self.own(&copy))?;
+                fs::copy(entry.path(), &copy).and_then(|_| own(account, &copy))?;
             }
+            boxfs::backdate(&copy, self.made);
         }
-        self.own(to)
+        boxfs::backdate(to, self.made);
+        own(account, to)
     }
 
-    fn own(&self, path: &Path) -> io::Result<()> {
-        lchown(path, Some(self.uid), Some(self.gid))
+    /// Hides when the accounts were written.
+    pub fn backdate(&self) {
+        for path in
+            [PASSWD, GROUP, accounts::SHADOW, GSHADOW, SUDOERS, OWN_RULES, "/etc/sudoers.d", "/home", "/etc", "/"]
+        {
+            boxfs::backdate(path, self.made + 412);
+        }
     }
 }
 
-/// What OpenSSH prints before a login shell. Debian's starts with a line from a script, which is not run here.
-pub fn motd() -> Vec<u8> {
-    let mut motd = Vec::new();
-    if Path::new("/etc/update-motd.d/10-uname").exists() {
-        let system = rustix::system::uname();
-        let words = [system.sysname(), system.nodename(), system.release(), system.version(), system.machine()];
-        motd = words.map(|word| word.to_bytes()).join(&b' ');
-        motd.push(b'\n');
+/// Lets the group `sudo` do anything, as on Debian.
+pub fn provide_sudoers() -> io::Result<()> {
+    if boxfs::text(SUDOERS).lines().any(|line| line.starts_with("%sudo")) {
+        return Ok(());
     }
-    motd.extend(fs::read("/etc/motd").unwrap_or_default());
-    motd.truncate(MAX_MOTD);
-    motd
+    boxfs::append(SUDOERS, "\nroot\tALL=(ALL:ALL) ALL\n%sudo\tALL=(ALL:ALL) ALL\n@includedir /etc/sudoers.d\n", 0o440)
+}
+
+fn own(account: &Account, path: &Path) -> io::Result<()> {
+    lchown(path, Some(account.uid), Some(account.gid))
+}
+
+fn free_id(lowest: u32) -> io::Result<u32> {
+    let tables = [PASSWD, GROUP].map(Table::read);
+    let taken: Vec<u32> = tables.iter().flat_map(Table::rows).filter_map(|row| row.get(2)?.parse().ok()).collect();
+    (lowest..60_000).find(|id| !taken.contains(id)).ok_or_else(|| io::Error::other("no user id is free"))
+}
+
+/// Returns its id, which for a new one is `wanted` if that is free.
+fn provide_group(name: &str, wanted: u32) -> io::Result<u32> {
+    if let Some(gid) = accounts::group_id(name) {
+        return Ok(gid);
+    }
+    let table = Table::read(GROUP);
+    let gid = if table.with_id(wanted).is_none() { wanted } else { free_id(wanted)? };
+    if Path::new(GSHADOW).exists() {
+        Table::read(GSHADOW).put(name, &format!("{name}:!::"))?;
+    }
+    table.put(name, &format!("{name}:x:{gid}:")).map(|()| gid)
+}
+
+fn join(user: &str, group: &str) -> io::Result<()> {
+    provide_group(group, if group == "sudo" { 27 } else { 900 })?;
+    for table in [GROUP, GSHADOW].map(Table::read) {
+        let Some(&[_, password, id, members]) = table.row(group).as_deref() else { continue };
+        let members: Vec<_> = members.split(',').filter(|it| !it.is_empty() && *it != user).chain([user]).collect();
+        table.put(group, &format!("{group}:{password}:{id}:{}", members.join(",")))?;
+    }
+    Ok(())
 }
 
 /// A name that is one field of `/etc/passwd`, one component of a path, and no option.
@@ -134,46 +187,6 @@ fn default_home(name: &str) -> String {
 
 fn is_shell(path: &str) -> bool {
     Path::new(path).is_file() && !NOT_SHELLS.iter().any(|name| Path::new(path).ends_with(name))
-}
-
-fn default_shell() -> io::Result<&'static str> {
-    let missing = || io::Error::other(format!("the image has no shell: none of {}", SHELLS.join(", ")));
-    SHELLS.into_iter().find(|shell| is_shell(shell)).ok_or_else(missing)
-}
-
-/// One of the files of colon-separated rows. A missing one is empty.
-struct Table {
-    path: &'static str,
-    text: String,
-}
-
-impl Table {
-    fn read(path: &'static str) -> Self {
-        Self { path, text: String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned() }
-    }
-
-    fn rows(&self) -> impl Iterator<Item = Vec<&str>> {
-        self.text.lines().map(|line| line.split(':').collect())
-    }
-
-    fn row(&self, name: &str) -> Option<Vec<&str>> {
-        self.rows().find(|row| row.first() == Some(&name))
-    }
-
-    fn has_id(&self, id: u32) -> bool {
-        self.rows().any(|row| row.get(2).is_some_and(|field| field.parse() == Ok(id)))
-    }
-
-    fn append(&self, line: &str) -> io::Result<()> {
-        let separator = if self.text.is_empty() || self.text.ends_with('\n') { "" } else { "\n" };
-        let mut file = OpenOptions::new().append(true).create(true).open(self.path)?;
-        file.write_all(format!("{separator}{line}\n").as_bytes())
-    }
-
-    fn replace(&self, name: &str, line: &str) -> io::Result<()> {
-        let lines = self.text.lines().map(|old| if old.split(':').next() == Some(name) { line } else { old });
-        fs::write(self.path, lines.flat_map(|line| [line, "\n"]).collect::<String>())
-    }
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use crate::guest::accounts::{self, Account};
 use crate::guest::error::Doing;
 use crate::guest::paths::raw;
 use crate::wire::{Bait, Raw};
@@ -34,6 +35,21 @@ fn place_file(bait: &Bait, planted: &mut Vec<PathBuf>) -> io::Result<Raw> {
     fs::set_permissions(path, Permissions::from_mode(bait.mode))?;
     backdate(existing, before.modified()?)?;
     path.canonicalize().map(raw)
+}
+
+/// `owner` is `user` or `user:group`.
+pub fn give(bait: &Bait, owner: &str) -> io::Result<()> {
+    let (user, group) = owner.split_once(':').map_or((owner, None), |(user, group)| (user, Some(group)));
+    let unknown = |name| io::Error::other(format!("its owner {name} is neither in sandbox.users nor in the image"));
+    let (uid, gid) = match Account::named(user) {
+        Some(account) => (account.uid, account.gid),
+        None => user.parse().map(|id| (id, id)).map_err(|_| unknown(user))?,
+    };
+    let gid =
+        group.map_or(Ok(gid), |name| accounts::group_id(name).or(name.parse().ok()).ok_or_else(|| unknown(name)))?;
+    chown(&bait.path, Some(uid), Some(gid))?;
+    // A change of owner clears the setuid bit.
+    fs::set_permissions(&bait.path, Permissions::from_mode(bait.mode))
 }
 
 /// Between 20 and 200 days ago, and the same for a returning visitor during 30 days.

@@ -2,14 +2,13 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use rustix::fs::{FileType, Mode, OFlags, Stat};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 use rustix::process::DumpableBehavior;
 
-use crate::guest::paths::{fd_path, raw};
+use super::resolve::{Target, resolve};
 use crate::guest::procs::{MAX_ARGS, MAX_ARGV_BYTES};
 use crate::guest::sys;
 use crate::wire::Raw;
@@ -49,28 +48,22 @@ pub struct Caller {
     _identity: Option<Identity>,
 }
 
-/// What a caller's path leads to.
-pub struct Target {
-    pub fd: OwnedFd,
-    pub stat: Stat,
-}
-
-impl Target {
-    pub fn is_file(&self) -> bool {
-        FileType::from_raw_mode(self.stat.st_mode).is_file()
-    }
-
-    /// Absolute, and free of symlinks. `None` if it is longer than the kernel tells.
-    pub fn path(&self) -> Option<Raw> {
-        fs::read_link(fd_path(self.fd.as_fd())).ok().map(raw)
-    }
-}
-
 impl Caller {
     /// `None` if it cannot be read, as between a change of user and the next exec.
     pub fn open(thread: u32, word: usize) -> Option<Self> {
-        let _identity = Identity::of(thread);
-        Some(Self { thread, word, memory: File::open(format!("/proc/{thread}/mem")).ok()?, _identity })
+        let identity = Identity::of(thread);
+        let memory = File::options().read(true).write(true).open(format!("/proc/{thread}/mem")).ok()?;
+        Some(Self { thread, word, memory, _identity: identity })
+    }
+
+    /// Keeps the view of its memory, and gives this thread its own identity back.
+    pub fn detached(self) -> Self {
+        Self { _identity: None, ..self }
+    }
+
+    /// Whether the memory is still some process's.
+    pub fn is_alive(&self) -> bool {
+        !matches!(self.memory.read_at(&mut [0], 0), Ok(0))
     }
 
     pub fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
@@ -122,7 +115,7 @@ impl Caller {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
-        File::options().write(true).open(format!("/proc/{}/mem", self.thread))?.write_all_at(bytes, address)
+        self.memory.write_all_at(bytes, address)
     }
 
     pub fn descriptor_path(&self, fd: i32) -> String {
@@ -131,20 +124,6 @@ impl Caller {
 
     /// Resolves a path as the caller would. An empty one means `directory` itself, which may be any descriptor.
     pub fn resolve(&self, directory: i32, path: &[u8], flags: OFlags) -> Result<Target, Errno> {
-        let own = format!("/proc/{}", self.thread);
-        // These would lead to init's own entries.
-        let in_own = path.strip_prefix(b"/proc/self/").or_else(|| path.strip_prefix(b"/proc/thread-self/"));
-        let in_own = in_own.or_else(|| path.strip_prefix(b"/dev/").filter(|rest| rest.starts_with(b"fd/")));
-        let (base, rest) = match (in_own, path.iter().take_while(|&&byte| byte == b'/').count()) {
-            (Some(rest), _) => (own, rest),
-            (None, 0) if directory == libc::AT_FDCWD => (own + "/cwd", path),
-            (None, 0) => (self.descriptor_path(directory), path),
-            (None, slashes) => (own + "/root", path.get(slashes..).unwrap_or_default()),
-        };
-        let mut fd = rustix::fs::open(base, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        if !rest.is_empty() {
-            fd = rustix::fs::openat(&fd, rest, OFlags::PATH | OFlags::CLOEXEC | flags, Mode::empty())?;
-        }
-        Ok(Target { stat: rustix::fs::fstat(&fd)?, fd })
+        resolve(self.thread, directory, path, flags)
     }
 }

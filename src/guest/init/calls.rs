@@ -6,10 +6,10 @@ use libc::AT_FDCWD;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::caller::{Caller, Target};
-use super::filter;
+use super::caller::Caller;
+use super::resolve::Target;
 use super::sockets::{self, Unreadable, Wanted};
-use super::syscalls::{self, Syscall, socketcall};
+use super::syscalls::{Held, Syscall, WRITING, socketcall};
 use crate::guest::link::Call;
 use crate::guest::procs;
 use crate::wire::{Process, Raw};
@@ -19,7 +19,7 @@ pub enum Verdict {
     Pass,
     /// Goes on once the witness has answered.
     Hold(Call, Option<OwnedFd>),
-    /// Fails with this error once the witness has answered.
+    /// Fails with this error once the witness has answered. With 0 it succeeds, and does nothing.
     Refuse(Call, i32),
     /// An exec whose arguments can be read only after it.
     FollowExec,
@@ -27,11 +27,8 @@ pub enum Verdict {
     MakeSocket(Wanted),
 }
 
-pub fn judge(notification: &libc::seccomp_notif) -> Verdict {
-    let Some((architecture, call)) = syscalls::identify(&notification.data) else { return Verdict::Pass };
-    // A 64-bit program can make a 32-bit call with more in its registers than the kernel will look at.
-    let arguments = notification.data.args.map(|value| value & u64::MAX >> (64 - 8 * architecture.word));
-    match (call, Caller::open(notification.pid, architecture.word)) {
+pub fn judge(Held { thread, word, call, arguments }: Held) -> Verdict {
+    match (call, Caller::open(thread, word)) {
         (Syscall::Connect | Syscall::Sendto | Syscall::Sendmsg | Syscall::Sendmmsg | Syscall::Socketcall, caller) => {
             let verdict = caller.ok_or(Unreadable).and_then(|caller| network(caller, call, arguments));
             verdict.unwrap_or(Verdict::Refuse(Call::Unreadable, libc::ECONNREFUSED))
@@ -122,7 +119,7 @@ fn is_guest(target: &Target) -> bool {
 }
 
 fn open(caller: &Caller, directory: i32, path: u64, flags: i32) -> Option<Verdict> {
-    if flags as u32 & filter::WRITING == 0 {
+    if flags as u32 & WRITING == 0 {
         return None;
     }
     let appends = flags & (libc::O_APPEND | libc::O_TRUNC) == libc::O_APPEND;

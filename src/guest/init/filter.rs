@@ -5,9 +5,8 @@ use libc::{AF_INET, AF_NETLINK, AF_UNIX, IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP,
 use super::bpf::{Code, allow, argument, fail, hold, if_among, if_any_set, if_equal, mask, program};
 use super::syscalls::Syscall::*;
 use super::syscalls::socketcall::*;
+use super::syscalls::{GET_FLAGS, SET_FLAGS, WRITING};
 
-/// The flags with which an open can change a file.
-pub const WRITING: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
 /// The bit of `O_TMPFILE` that is not `O_DIRECTORY`.
 const NAMELESS: u32 = 0o2000_0000;
 /// The bits of a socket's type that are no flags.
@@ -43,16 +42,25 @@ pub fn confining() -> Code {
     })
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Evidence,
+    /// Evidence, and also whatever describes the machine.
+    Disguise,
+}
+
 /// For visitors, where calls can be held. A `socketcall` has its arguments in memory, where no filter can look, so one
 /// that makes a socket never goes on: init makes the socket in its place, under [`confining`].
-pub fn holding() -> Code {
+pub fn holding(purpose: Purpose) -> Code {
+    let for_disguise = || if purpose == Purpose::Disguise { hold() } else { allow() };
     program(|call| match call {
         // No watch sees a file without a name. Programs fall back on a named one, as on many filesystems.
         Open | Openat => [
             argument(if call == Open { 1 } else { 2 }),
             if_any_set(NAMELESS, fail(libc::EOPNOTSUPP)),
             if_any_set(WRITING, hold()),
-            allow(),
+            if_any_set((libc::O_DIRECTORY | libc::O_PATH) as u32, allow()),
+            for_disguise(),
         ]
         .concat(),
         // Without an address's length it is a send on a socket whose connect was seen.
@@ -66,6 +74,9 @@ pub fn holding() -> Code {
             let ignored = [argument(1), if_equal(0, fail(0)), allow()].concat();
             [argument(0), if_equal(libc::PR_SET_DUMPABLE as u32, ignored), allow()].concat()
         }
+        Ioctl => [argument(1), if_among(&[GET_FLAGS, SET_FLAGS].concat(), &for_disguise()), allow()].concat(),
+        Uname | Sysinfo | GetAffinity | SetAffinity | Getppid | Readlink | Readlinkat => for_disguise(),
+        Statfs | Fstatfs | Statfs64 | Fstatfs64 => for_disguise(),
         Socket | IoUringSetup => Code::new(),
         _ => hold(),
     })
@@ -125,14 +136,14 @@ mod tests {
         assert_eq!(run(&confining(), ARCHITECTURES[0].audit, 0x4000_0000 + 41, &[10, 1, 0]), absent, "x32");
         assert_eq!(run(&confining(), 0x1234, 41, &[10, 1, 0]), absent, "an unknown architecture");
         for call in [SOCKET, SOCKETPAIR].map(|call| 1 << 32 | i64::from(call)) {
-            assert!(always(&holding(), Socketcall, &[call], HOLD));
+            assert!(always(&holding(Purpose::Evidence), Socketcall, &[call], HOLD));
             assert!(always(&unattended(), Socketcall, &[call], ERRNO | libc::EAFNOSUPPORT as u32));
         }
     }
 
     #[test]
     fn what_names_an_address_runs_a_program_or_changes_a_file_is_held_and_little_else() {
-        let program = holding();
+        let program = holding(Purpose::Evidence);
         for call in [Execve, Execveat, Connect, Sendmsg, Sendmmsg, Openat2, Truncate, Unlinkat, Renameat, Linkat] {
             assert!(always(&program, call, &[], HOLD), "{call:?}");
         }
@@ -142,6 +153,21 @@ mod tests {
         assert!(always(&program, Prctl, &[libc::PR_SET_DUMPABLE.into(), 0], ERRNO));
         assert!(always(&program, Prctl, &[libc::PR_SET_DUMPABLE.into(), 1], ALLOW));
         assert_eq!(run(&program, ARCHITECTURES[0].audit, libc::SYS_read as u32, &[]), ALLOW);
+    }
+
+    #[test]
+    fn only_the_disguise_holds_what_describes_the_machine() {
+        let (evidence, disguise) = (holding(Purpose::Evidence), holding(Purpose::Disguise));
+        for (call, arguments) in
+            [(Openat, [0, 0]), (Uname, [0, 0]), (Statfs, [0, 0]), (Ioctl, [0, SET_FLAGS[0].into()])]
+        {
+            assert!(
+                always(&evidence, call, &arguments, ALLOW) && always(&disguise, call, &arguments, HOLD),
+                "{call:?}"
+            );
+        }
+        assert!(always(&disguise, Openat, &[0, 0, libc::O_DIRECTORY.into()], ALLOW));
+        assert!(always(&disguise, Ioctl, &[0, 0x5401], ALLOW));
     }
 
     #[test]
@@ -156,6 +182,15 @@ mod tests {
             (SYS_sendmmsg, Sendmmsg),
             (SYS_io_uring_setup, IoUringSetup),
             (SYS_execve, Execve),
+            (SYS_uname, Uname),
+            (SYS_sysinfo, Sysinfo),
+            (SYS_sched_getaffinity, GetAffinity),
+            (SYS_sched_setaffinity, SetAffinity),
+            (SYS_statfs, Statfs),
+            (SYS_fstatfs, Fstatfs),
+            (SYS_readlinkat, Readlinkat),
+            (SYS_getppid, Getppid),
+            (SYS_ioctl, Ioctl),
         ];
         assert!(known.iter().all(|(number, call)| ARCHITECTURES[0].calls.contains(&(*number as u32, *call))));
     }

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use super::caller::Caller;
+use super::children::Children;
 use crate::guest::procs::{self, Job};
 
 /// The device number of `/dev/tty`.
@@ -34,9 +35,15 @@ pub fn group(leader: u32) -> Option<u32> {
     Job::of(leader)?.foreground
 }
 
-pub fn reads_terminal(group: u32) -> bool {
+pub fn reads_terminal(group: u32, children: &Children) -> bool {
     let jobs = procs::visitors().filter_map(|pid| Some((pid, Job::of(pid).filter(|job| job.group == group)?)));
-    let mut threads = jobs.flat_map(|(pid, job)| {
+    let (relays, jobs): (Vec<_>, Vec<_>) = jobs.partition(|(pid, _)| children.child_of(*pid).is_some());
+    // `sudo` always listens to the terminal, for its job's sake.
+    let mut relayed = relays.iter().filter_map(|(pid, _)| self::group(children.child_of(*pid)?));
+    if relayed.any(|inner| inner != group && reads_terminal(inner, children)) {
+        return true;
+    }
+    let mut threads = jobs.into_iter().flat_map(|(pid, job)| {
         procs::numbers_in(&format!("/proc/{pid}/task")).into_iter().map(move |thread| (thread, job.terminal))
     });
     threads.any(|(thread, terminal)| {

@@ -1,31 +1,43 @@
 //! PID 1 of the box: spawns, reaps and signals for the witness, and holds the visitor's system calls for it.
 
 mod account;
+mod arrival;
 mod bait;
 mod bpf;
 mod caller;
 mod calls;
+mod children;
+mod cron;
+mod desk;
+mod disguise;
 mod filter;
 mod foreground;
+mod furnish;
 mod handover;
 mod notifier;
+mod prepare;
+mod resolve;
+mod scene;
+mod shared;
 mod sockets;
 mod spawn;
 mod syscalls;
 
 use std::collections::HashMap;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, io};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
 
-use self::account::Account;
+use self::arrival::Reception;
 use self::caller::Identity;
 use self::notifier::Events;
+use self::shared::Shared;
+use super::accounts::Account;
 use super::error::Doing;
 use super::link::{Event, Link, Reply, Request};
 use super::names::INIT_NAME;
@@ -33,7 +45,7 @@ use super::paths::{as_path, raw};
 use super::poll::{is_ready, wait};
 use super::procs::{self, Job};
 use super::sys;
-use crate::wire::{Answer, Channel, Host, Spawn, layout};
+use crate::wire::{Answer, Channel, Spawn, layout};
 
 /// How long killed processes get to be gone.
 const KILL_PATIENCE: Duration = Duration::from_secs(3);
@@ -41,7 +53,7 @@ const KILL_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_LISTED: usize = 1024;
 
 /// Starts again under an ordinary name, and without the cluster's variables.
-pub fn disguise() -> io::Result<()> {
+pub fn rename() -> io::Result<()> {
     let kept = env::vars_os().filter(|(name, _)| name == notifier::SWITCH);
     Err(Command::new(layout::INIT).arg0(INIT_NAME).env_clear().envs(kept).exec())
 }
@@ -53,28 +65,38 @@ pub fn run() -> io::Result<()> {
     }
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     rustix::thread::set_no_new_privs(true)?;
+    sys::use_one_arena();
     rustix::process::umask(0o022.into());
     // The soft limits of a login, where a container's are often enormous.
-    for (resource, soft) in [(Resource::Nofile, 1024), (Resource::Core, 0)] {
+    for (resource, soft) in [(Resource::Nofile, sys::MAX_DESCRIPTORS as u64), (Resource::Core, 0)] {
         let maximum = rustix::process::getrlimit(resource).maximum;
         rustix::process::setrlimit(resource, Rlimit { current: Some(maximum.unwrap_or(soft).min(soft)), maximum })?;
     }
-    let children = sys::signal_fd(libc::SIGCHLD)?;
-    let (link, events) = handover::meet_witness().doing("meeting the witness")?;
-    let (events, confined) = notifier::start(events)?;
-    let unconfined = confined
-        .err()
-        .map(|error| format!("the runtime takes no seccomp filter, so the box cannot be confined: {error}"));
-    let mut init = Init {
-        link,
-        events,
-        unconfined,
-        account: None,
-        planted: Vec::new(),
-        leaders: HashMap::new(),
-        dying: Vec::new(),
+    let children = sys::signal_fd(&[libc::SIGCHLD])?;
+    let (mut link, events) = handover::meet_witness().doing("meeting the witness")?;
+    let (bait, description) = loop {
+        match link.receive() {
+            Ok(Request::Prepare(bait, description)) => break (bait, description),
+            Ok(_) => link.send(&Reply::Halted, &[])?,
+            Err(_) => return Ok(()),
+        }
     };
+    let shared = Arc::new(Shared::new(description.seed));
+    let (events, reception) = match prepare::prepare(&shared, events, &bait, *description) {
+        Ok(prepared) => prepared,
+        // The box takes no visitor, and lives on so that the pod's end does not hide the cause.
+        Err(error) => {
+            while link.send(&Reply::Failed(error.to_string()), &[]).and_then(|()| link.receive::<Request>()).is_ok() {}
+            return Ok(());
+        }
+    };
+    let (reception, leaders, dying) = (Some(reception), HashMap::new(), Vec::new());
+    let mut init = Init { link, events, shared, reception, account: None, leaders, dying };
     loop {
+        while let Some(request) = init.link.take()? {
+            init.serve(request)?;
+        }
+        init.confirm_deaths()?;
         let mut fds = [PollFd::new(&init.link, PollFlags::IN), PollFd::new(&children, PollFlags::IN)];
         wait(&mut fds, (!init.dying.is_empty()).then_some(Duration::from_millis(2)))?;
         let [asked, bereaved] = fds.each_ref().map(is_ready);
@@ -86,22 +108,17 @@ pub fn run() -> io::Result<()> {
         if asked && init.link.fill().is_err() {
             return Ok(());
         }
-        while let Some(request) = init.link.take()? {
-            init.serve(request)?;
-        }
-        init.confirm_deaths()?;
     }
 }
 
 struct Init {
     link: Link,
     events: Events,
-    /// Why the box must take no visitor.
-    unconfined: Option<String>,
+    shared: Arc<Shared>,
+    /// `None` from the claim on.
+    reception: Option<Reception>,
     /// `None` before the claim and after the halt.
     account: Option<Account>,
-    /// The files and directories that were made for bait.
-    planted: Vec<PathBuf>,
     leaders: HashMap<u32, Channel>,
     dying: Vec<Dying>,
 }
@@ -115,24 +132,21 @@ struct Dying {
 
 impl Init {
     fn serve(&mut self, request: Request) -> io::Result<()> {
-        if let Some(cause) = &self.unconfined {
-            return self.link.send(&Reply::Failed(cause.clone()), &[]);
-        }
         let reply = match request {
-            Request::Prepare(bait) => match bait::place(&bait, &mut self.planted) {
-                Ok(places) => {
-                    let host = Host { motd: account::motd().into() };
-                    return self.events.send(&Event::Prepared { host, places }, &[]);
+            Request::Prepare(..) => return Ok(()),
+            Request::Arrive(fact) => {
+                self.reception.iter_mut().for_each(|reception| reception.hear(fact.clone()));
+                return Ok(());
+            }
+            Request::Claim { user } => {
+                match self.reception.take().map(|it| it.admit(&user, &self.shared)).transpose() {
+                    Ok(account) => {
+                        self.account = account;
+                        return self.events.send(&Event::Claimed, &[]);
+                    }
+                    Err(error) => Reply::Failed(format!("making the visitor's account: {error}")),
                 }
-                Err(error) => Reply::Failed(error.to_string()),
-            },
-            Request::Claim { user } => match Account::provide(&user, &self.planted) {
-                Ok(account) => {
-                    self.account = Some(account);
-                    return self.events.send(&Event::Claimed, &[]);
-                }
-                Err(error) => Reply::Failed(format!("making the visitor's account: {error}")),
-            },
+            }
             Request::Spawn { spawn, tty } => self.spawn(&spawn, tty.as_deref())?,
             Request::Signal { channel, name } => {
                 if let Some((leader, signal)) = self.leader(channel).zip(spawn::signal_named(&name)) {
@@ -153,7 +167,8 @@ impl Init {
             }
             Request::Foreground { id, channel, has_input } => {
                 let group = self.leader(channel).and_then(foreground::group);
-                let awaits_input = !has_input && group.is_some_and(foreground::reads_terminal);
+                let awaits_input =
+                    !has_input && group.is_some_and(|it| foreground::reads_terminal(it, &self.shared.children));
                 Reply::Foreground {
                     id,
                     channel,
@@ -182,7 +197,7 @@ impl Init {
         let stdio = (0..count).map(|_| self.link.take_fd()).collect::<io::Result<Vec<_>>>()?;
         let account = self.account.as_ref().ok_or_else(|| io::Error::other("the box takes no commands"));
         let channel = spawn.channel;
-        Ok(match account.and_then(|account| spawn::start(account, spawn, &stdio, tty)) {
+        Ok(match account.and_then(|account| spawn::start(&self.shared, account, spawn, &stdio, tty)) {
             Ok(pid) => {
                 self.leaders.insert(pid, channel);
                 Reply::Spawned { channel, pid }
@@ -197,7 +212,10 @@ impl Init {
 
     fn reap(&mut self) -> io::Result<()> {
         while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
-            if let Some(channel) = self.leaders.remove(&(pid.as_raw_pid() as u32)) {
+            let pid = pid.as_raw_pid() as u32;
+            self.shared.scene.get().into_iter().for_each(|scene| scene.forget_decoy(pid));
+            self.shared.children.ended(pid, status.as_raw());
+            if let Some(channel) = self.leaders.remove(&pid) {
                 self.link.send(&Reply::Exited { channel, exit: spawn::exit_of(status.as_raw()) }, &[])?;
             }
         }
@@ -205,11 +223,7 @@ impl Init {
     }
 
     fn signal_group(&self, group: u32, signal: Signal) {
-        let Some(pid) = Pid::from_raw(group as i32).filter(|pid| !pid.is_init()) else { return };
-        // A child that was only just forked has no group of its own yet.
-        if rustix::process::kill_process_group(pid, signal).is_err() && self.leaders.contains_key(&group) {
-            let _ = rustix::process::kill_process(pid, signal);
-        }
+        self.shared.children.signal_group(group, signal);
     }
 
     fn kill(&mut self, group: Option<u32>, reply: impl FnOnce(bool) -> Reply + 'static) {
@@ -221,9 +235,11 @@ impl Init {
     }
 
     fn halt(&mut self) -> io::Result<()> {
-        self.account = None;
+        (self.reception, self.account) = (None, None);
+        self.shared.children.halt();
         signal_all(Signal::STOP);
-        for pid in procs::visitors().take(MAX_LISTED) {
+        let is_decoy = |pid| self.shared.scene.get().is_some_and(|scene| scene.decoy(pid).is_some());
+        for pid in procs::visitors().filter(|pid| !is_decoy(*pid)).take(MAX_LISTED) {
             let _identity = Identity::of(pid);
             if let Some(process) = procs::describe(pid) {
                 self.link.send(&Reply::Running(process), &[])?;

@@ -1,4 +1,4 @@
-//! init's second thread: takes each held system call to the witness, or polls where calls cannot be held.
+//! init's second thread: takes each held system call to the disguise and the witness, or polls where calls cannot be held.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
@@ -13,8 +13,13 @@ use rustix::process::Resource;
 
 use super::caller::Identity;
 use super::calls::{self, Verdict};
-use super::{filter, sockets};
+use super::disguise::Disguise;
+use super::filter::{self, Purpose};
+use super::shared::Shared;
+use super::sockets;
+use super::syscalls::{self, Held, Syscall};
 use crate::Locked;
+use crate::guest::error::Doing;
 use crate::guest::link::{self, Call, Event, Link};
 use crate::guest::poll::{is_ready, wait};
 use crate::guest::threads::spawn_vital;
@@ -28,6 +33,9 @@ const ROUNDS_PER_SOCKET_POLL: u32 = 10;
 /// How long the arguments of an exec that could not be read beforehand are waited for.
 const EXEC_TIMEOUT: Duration = Duration::from_millis(50);
 
+/// More than a visitor can make init hold, by tools that wait and by files that are made up.
+const NEEDED_DESCRIPTORS: u64 = 900;
+
 /// The sending side of the event socket, which both threads use.
 #[derive(Clone)]
 pub struct Events(Arc<Mutex<UnixStream>>);
@@ -39,40 +47,54 @@ impl Events {
 }
 
 /// Confines all of the box, starts the thread, and then has the calling one's calls held, and so all its children's.
-/// Also returns whether confining worked: without it the box must take no visitor.
-pub fn start(link: Link) -> io::Result<(Events, io::Result<()>)> {
-    let confined = sys::install_filter(&mut filter::confining());
+/// Also returns why the disguise cannot work, if it cannot. After an error the box must take no visitor.
+pub fn start(shared: Arc<Shared>, link: Link, wants_disguise: bool) -> io::Result<(Events, Option<String>)> {
+    let confine = |mut program: Vec<_>| {
+        sys::install_filter(&mut program).doing("the runtime takes no seccomp filter, so the box cannot be confined")
+    };
+    confine(filter::confining())?;
     let events = Events(Arc::new(Mutex::new(link.socket().try_clone()?)));
     let (give, take) = mpsc::channel();
-    let notifier = Notifier { link, events: events.clone(), queue: VecDeque::new(), connections: HashSet::new() };
+    let (disguise, queue, connections) = (Disguise::new(shared.clone()), VecDeque::new(), HashSet::new());
+    let notifier = Notifier { link, events: events.clone(), shared, disguise, queue, connections };
+    // Only from 5.9 can init hand over a file.
+    let unable = require_linux([5, 9]).err();
     spawn_vital(move || match take.recv().map_err(io::Error::other)? {
         Ok(listener) => notifier.serve(listener),
         Err(cause) => notifier.poll(cause),
     })?;
-    let listener = hold_calls();
-    let confined =
-        confined.and_then(|()| if listener.is_ok() { Ok(()) } else { sys::install_filter(&mut filter::unattended()) });
+    let listener = hold_calls(if wants_disguise && unable.is_none() { Purpose::Disguise } else { Purpose::Evidence });
+    let unable = listener.as_ref().err().or(unable.as_ref()).map(io::Error::to_string);
+    let confined = if listener.is_ok() { Ok(()) } else { confine(filter::unattended()) };
     give.send(listener).map_err(io::Error::other)?;
-    Ok((events, confined))
+    confined.map(|()| (events, unable))
 }
 
-fn hold_calls() -> io::Result<OwnedFd> {
+fn hold_calls(purpose: Purpose) -> io::Result<OwnedFd> {
     if env::var_os(SWITCH).is_some_and(|value| value == "off") {
         return Err(io::Error::other(format!("the image sets {SWITCH}=off")));
     }
-    let release = rustix::system::uname().release().to_string_lossy().into_owned();
-    let version: Vec<u32> = release.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
     // Linux 5.0 to 5.4 can hold a call, but cannot let it go on.
-    if version < vec![5, 5] {
-        return Err(io::Error::other(format!("Linux {release} is older than 5.5")));
+    require_linux([5, 5])?;
+    sys::install_holding_filter(&mut filter::holding(purpose))
+}
+
+fn require_linux(least @ [major, minor]: [u32; 2]) -> io::Result<()> {
+    let release = rustix::system::uname().release().to_string_lossy().into_owned();
+    let version = release.split(['.', '-']).map_while(|number| number.parse::<u32>().ok());
+    if version.lt(least) {
+        Err(io::Error::other(format!("Linux {release} is older than {major}.{minor}")))
+    } else {
+        Ok(())
     }
-    sys::install_holding_filter(&mut filter::holding())
 }
 
 /// Root in the box can lower init's limits. Without descriptors it would see nothing, so the box must end instead.
 fn ensure_sight() -> io::Result<()> {
     match rustix::process::getrlimit(Resource::Nofile).current {
-        Some(limit @ ..64) => Err(io::Error::other(format!("init's limit on open files was lowered to {limit}"))),
+        Some(limit @ ..NEEDED_DESCRIPTORS) => {
+            Err(io::Error::other(format!("init's limit on open files was lowered to {limit}")))
+        }
         _ => Ok(()),
     }
 }
@@ -80,6 +102,8 @@ fn ensure_sight() -> io::Result<()> {
 struct Notifier {
     link: Link,
     events: Events,
+    shared: Arc<Shared>,
+    disguise: Disguise,
     /// At most one call for each thread in the box.
     queue: VecDeque<libc::seccomp_notif>,
     /// The unanswered connections that have been reported, by inode.
@@ -90,13 +114,20 @@ impl Notifier {
     fn serve(mut self, listener: OwnedFd) -> io::Result<()> {
         let listener = listener.as_fd();
         loop {
-            let Some(call) = self.queue.pop_front().or_else(|| sys::receive_notification(listener).ok()) else {
-                continue;
-            };
+            let Some(call) = self.queue.pop_front().or_else(|| self.receive(listener)) else { continue };
             ensure_sight()?;
+            self.shared.clone().outbox.empty(|call| self.tell(call, None, Some(listener)))?;
+            let verdict = match syscalls::identify(&call) {
+                Some(held) if call.pid != 1 => match self.judge(listener, call.id, held) {
+                    Some(verdict) => verdict,
+                    None => continue,
+                },
+                _ => Verdict::Pass,
+            };
             let mut result = None;
-            match if call.pid == 1 { Verdict::Pass } else { calls::judge(&call) } {
+            match verdict {
                 Verdict::Pass => {}
+                Verdict::Hold(held, _) if self.disguise.forbids(&held) => result = Some(Err(libc::EPERM)),
                 Verdict::Hold(held, fd) => self.tell(held, fd, Some(listener))?,
                 Verdict::Refuse(held, error) => {
                     self.tell(held, None, Some(listener))?;
@@ -115,6 +146,25 @@ impl Notifier {
         }
     }
 
+    /// Picks a call up. One that only looks is answered here, and never waits for the witness.
+    fn receive(&mut self, listener: BorrowedFd) -> Option<libc::seccomp_notif> {
+        let call = sys::receive_notification(listener).ok()?;
+        let Some(held) = syscalls::identify(&call).filter(Held::only_looks) else { return Some(call) };
+        if call.pid == 1 || !self.disguise.answer(listener, call.id, held) {
+            sys::answer_notification(listener, call.id, None);
+        }
+        None
+    }
+
+    /// `None` if the disguise has answered.
+    fn judge(&mut self, listener: BorrowedFd, id: u64, held: Held) -> Option<Verdict> {
+        match held.call {
+            Syscall::Ioctl => Some(self.disguise.set_flags(held)),
+            _ if self.disguise.answer(listener, id, held) => None,
+            _ => Some(calls::judge(held)),
+        }
+    }
+
     /// Tells the witness, and waits for its answer.
     fn tell(&mut self, call: Call, fd: Option<OwnedFd>, listener: Option<BorrowedFd>) -> io::Result<()> {
         self.events.send(&Event::Held(call), fd.as_ref().map(AsFd::as_fd).as_slice())?;
@@ -124,7 +174,8 @@ impl Notifier {
             wait(&mut fds, None)?;
             let [answered, called] = fds.each_ref().map(is_ready);
             if called {
-                self.queue.extend(sys::receive_notification(listener));
+                let next = self.receive(listener);
+                self.queue.extend(next);
             }
             if answered {
                 break;
@@ -171,6 +222,7 @@ impl Notifier {
         let (mut seen, mut round) = (HashMap::new(), 0u32);
         loop {
             ensure_sight()?;
+            self.shared.clone().outbox.empty(|call| self.tell(call, None, None))?;
             let now: HashMap<_, _> =
                 procs::visitors().map(|pid| (pid, hasher.hash_one(procs::command_line(pid)))).collect();
             for (&pid, line) in &now {

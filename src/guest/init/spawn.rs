@@ -1,21 +1,21 @@
 //! Starts a visitor's program as OpenSSH would, and names how it ended.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::fchown;
 
 use rustix::process::Signal;
 
-use super::account::Account;
+use super::children::{Kin, Streams};
+use super::scene::Scene;
+use super::shared::Shared;
+use crate::guest::accounts::Account;
 use crate::guest::names::SFTP_NAME;
-use crate::guest::sys;
-use crate::wire::{Exit, Program, Spawn};
+use crate::guest::paths::raw;
+use crate::guest::petition::Job;
+use crate::wire::{Exit, Program, Raw, Spawn};
 
-const ROOT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const USER_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/games";
 const TTY_GROUP: u32 = 5;
 
 /// Linux's signals from 1 on, as SSH writes them.
@@ -26,14 +26,20 @@ const SIGNALS: [&str; 31] = [
 ];
 
 /// `stdio` is a terminal or three pipes. Returns the process.
-pub fn start(account: &Account, spawn: &Spawn, stdio: &[OwnedFd], tty: Option<&str>) -> io::Result<u32> {
-    let shell = account.shell.as_str();
-    let shell_name = shell.rsplit('/').next().unwrap_or(shell);
+pub fn start(
+    shared: &Shared,
+    account: &Account,
+    spawn: &Spawn,
+    stdio: &[OwnedFd],
+    tty: Option<&str>,
+) -> io::Result<u32> {
+    let (shell, scene) = (account.shell.as_str(), shared.scene.get());
+    let shell_name = shell.rsplit('/').next().unwrap_or(shell).to_owned();
     let (program, argv) = match &spawn.program {
-        Program::Login => (shell, vec![c_string(format!("-{shell_name}"))]),
-        Program::Command(command) => (shell, vec![c_string(shell_name), c_string("-c"), c_string(command)]),
+        Program::Login => (shell, vec![format!("-{shell_name}").into()]),
+        Program::Command(command) => (shell, vec![shell_name.into(), "-c".into(), command.clone()]),
         // This binary no longer has a name in the box.
-        Program::Sftp => ("/proc/self/exe", vec![c_string(SFTP_NAME)]),
+        Program::Sftp => ("/proc/self/exe", vec![SFTP_NAME.into()]),
     };
     let preamble = spawn.preamble.as_deref().map(filled_pipe).transpose()?;
     // The user must own these to open them again, as /dev/stdin or /dev/fd/9.
@@ -45,29 +51,15 @@ pub fn start(account: &Account, spawn: &Spawn, stdio: &[OwnedFd], tty: Option<&s
         [input, output, errors] => [input, output, errors],
         _ => return Err(io::Error::other("a program needs a terminal or three pipes")),
     };
-    let cwd = account.start_directory();
-    sys::launch(&sys::Launch {
-        program: &c_string(program),
-        argv: &argv,
-        env: &environment(account, spawn, tty),
-        cwd: &c_string(cwd.as_os_str().as_bytes()),
-        uid: account.uid,
-        gid: account.gid,
-        groups: &account.groups,
-        stdio: stdio.map(AsFd::as_fd),
-        is_terminal: tty.is_some(),
-        preamble: preamble.as_ref().map(AsFd::as_fd),
-    })
+    let (env, cwd) = (environment(account, spawn, tty, scene), raw(account.start_directory()));
+    let job = Job { program: program.to_owned().into(), argv, env, cwd, has_terminal: tty.is_some(), ..Job::default() };
+    let streams = Streams { stdio: stdio.map(AsFd::as_fd), preamble: preamble.as_ref().map(AsFd::as_fd) };
+    shared.children.start(account, &job, streams, Kin { parent: scene.and_then(Scene::session), on_exit: None })
 }
 
-fn environment(account: &Account, spawn: &Spawn, tty: Option<&str>) -> Vec<CString> {
-    let mut variables = BTreeMap::<&[u8], &[u8]>::from([
-        (&b"USER"[..], account.name.as_bytes()),
-        (b"LOGNAME", account.name.as_bytes()),
-        (b"HOME", account.home.as_os_str().as_bytes()),
-        (b"SHELL", account.shell.as_bytes()),
-        (b"PATH", if account.uid == 0 { ROOT_PATH } else { USER_PATH }.as_bytes()),
-    ]);
+fn environment(account: &Account, spawn: &Spawn, tty: Option<&str>, scene: Option<&Scene>) -> Vec<Raw> {
+    let usual = account.variables();
+    let mut variables = BTreeMap::from_iter(usual.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes())));
     if let Some((terminal, tty)) = spawn.terminal.as_ref().zip(tty) {
         variables.insert(b"SSH_TTY", tty.as_bytes());
         if !terminal.term.is_empty() {
@@ -76,15 +68,15 @@ fn environment(account: &Account, spawn: &Spawn, tty: Option<&str>) -> Vec<CStri
     }
     let added = spawn.env.iter().map(|(name, value)| (&**name, &**value));
     variables.extend(added.filter(|(name, _)| !name.is_empty() && !name.contains(&b'=') && !name.contains(&0)));
-    variables.into_iter().map(|(name, value)| c_string([name, value].join(&b'='))).collect()
+    // The listener's address would not be the one that the box has.
+    let client = variables.get(&b"SSH_CLIENT"[..]).and_then(|client| str::from_utf8(client).ok()?.rsplit_once(' '));
+    let connection =
+        client.zip(scene.and_then(|it| it.address)).map(|((from, port), to)| format!("{from} {to} {port}"));
+    variables.extend(connection.as_ref().map(|connection| (&b"SSH_CONNECTION"[..], connection.as_bytes())));
+    variables.into_iter().map(|(name, value)| [name, value].join(&b'=').into()).collect()
 }
 
-/// The bytes up to the first NUL, as C would read them.
-fn c_string(bytes: impl AsRef<[u8]>) -> CString {
-    CString::new(bytes.as_ref().split(|&byte| byte == 0).next().unwrap_or_default()).unwrap_or_default()
-}
-
-fn filled_pipe(content: &[u8]) -> io::Result<OwnedFd> {
+pub fn filled_pipe(content: &[u8]) -> io::Result<OwnedFd> {
     let (reader, mut writer) = io::pipe()?;
     rustix::io::ioctl_fionbio(&writer, true)?;
     writer.write_all(content)?;

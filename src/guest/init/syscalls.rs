@@ -26,9 +26,25 @@ pub enum Syscall {
     Linkat,
     Prctl,
     IoUringSetup,
+    Uname,
+    Sysinfo,
+    GetAffinity,
+    SetAffinity,
+    Statfs,
+    Fstatfs,
+    /// The forms with wide counts, of 32-bit programs.
+    Statfs64,
+    Fstatfs64,
+    Readlink,
+    Readlinkat,
+    Getppid,
+    Ioctl,
 }
 
 use Syscall::*;
+
+/// The flags with which an open can change a file.
+pub const WRITING: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
 
 pub struct Architecture {
     pub audit: u32,
@@ -44,13 +60,17 @@ pub const ARCHITECTURES: &[Architecture] = &[
         (257, Openat), (2, Open), (437, Openat2), (85, Creat), (59, Execve), (322, Execveat), (42, Connect),
         (44, Sendto), (46, Sendmsg), (307, Sendmmsg), (76, Truncate), (77, Ftruncate), (87, Unlink), (263, Unlinkat),
         (84, Rmdir), (82, Rename), (264, Renameat), (316, Renameat), (86, Link), (265, Linkat), (157, Prctl),
-        (425, IoUringSetup), (41, Socket), (53, Socket),
+        (425, IoUringSetup), (41, Socket), (53, Socket), (63, Uname), (99, Sysinfo), (204, GetAffinity),
+        (203, SetAffinity), (137, Statfs), (138, Fstatfs), (89, Readlink), (267, Readlinkat), (110, Getppid),
+        (16, Ioctl),
     ] },
     Architecture { audit: 0x4000_0003, word: 4, calls: &[
         (295, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (358, Execveat), (102, Socketcall),
         (362, Connect), (369, Sendto), (370, Sendmsg), (345, Sendmmsg), (92, Truncate), (193, Truncate),
         (93, Ftruncate), (194, Ftruncate), (10, Unlink), (301, Unlinkat), (40, Rmdir), (38, Rename), (302, Renameat),
         (353, Renameat), (9, Link), (303, Linkat), (172, Prctl), (425, IoUringSetup), (359, Socket), (360, Socket),
+        (122, Uname), (116, Sysinfo), (242, GetAffinity), (241, SetAffinity), (99, Statfs), (100, Fstatfs),
+        (268, Statfs64), (269, Fstatfs64), (85, Readlink), (305, Readlinkat), (64, Getppid), (54, Ioctl),
     ] },
 ];
 
@@ -60,13 +80,17 @@ pub const ARCHITECTURES: &[Architecture] = &[
     Architecture { audit: 0xc000_00b7, word: 8, calls: &[
         (56, Openat), (437, Openat2), (221, Execve), (281, Execveat), (203, Connect), (206, Sendto), (211, Sendmsg),
         (269, Sendmmsg), (45, Truncate), (46, Ftruncate), (35, Unlinkat), (38, Renameat), (276, Renameat),
-        (37, Linkat), (167, Prctl), (425, IoUringSetup), (198, Socket), (199, Socket),
+        (37, Linkat), (167, Prctl), (425, IoUringSetup), (198, Socket), (199, Socket), (160, Uname), (179, Sysinfo),
+        (123, GetAffinity), (122, SetAffinity), (43, Statfs), (44, Fstatfs), (78, Readlinkat), (173, Getppid),
+        (29, Ioctl),
     ] },
     Architecture { audit: 0x4000_0028, word: 4, calls: &[
         (322, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (387, Execveat), (283, Connect),
         (290, Sendto), (296, Sendmsg), (374, Sendmmsg), (92, Truncate), (193, Truncate), (93, Ftruncate),
         (194, Ftruncate), (10, Unlink), (328, Unlinkat), (40, Rmdir), (38, Rename), (329, Renameat), (382, Renameat),
         (9, Link), (330, Linkat), (172, Prctl), (425, IoUringSetup), (281, Socket), (288, Socket),
+        (122, Uname), (116, Sysinfo), (242, GetAffinity), (241, SetAffinity), (99, Statfs), (100, Fstatfs),
+        (266, Statfs64), (267, Fstatfs64), (85, Readlink), (332, Readlinkat), (64, Getppid), (54, Ioctl),
     ] },
 ];
 
@@ -83,7 +107,38 @@ pub mod socketcall {
     pub const SENDMMSG: u32 = 20;
 }
 
-pub fn identify(data: &libc::seccomp_data) -> Option<(&'static Architecture, Syscall)> {
-    let architecture = ARCHITECTURES.iter().find(|architecture| architecture.audit == data.arch)?;
-    Some((architecture, architecture.calls.iter().find(|(number, _)| *number == data.nr as u32)?.1))
+/// The requests that read and set a file's attributes, with 64 bits and with 32.
+pub const GET_FLAGS: [u32; 2] = [0x8008_6601, 0x8004_6601];
+pub const SET_FLAGS: [u32; 2] = [0x4008_6602, 0x4004_6602];
+
+/// A held call, of a thread whose pointers have `word` bytes.
+#[derive(Clone, Copy)]
+pub struct Held {
+    pub thread: u32,
+    pub word: usize,
+    pub call: Syscall,
+    pub arguments: [u64; 6],
+}
+
+pub fn identify(libc::seccomp_notif { pid, data, .. }: &libc::seccomp_notif) -> Option<Held> {
+    let &Architecture { word, calls, .. } =
+        ARCHITECTURES.iter().find(|architecture| architecture.audit == data.arch)?;
+    let &(_, call) = calls.iter().find(|(number, _)| *number == data.nr as u32)?;
+    // A 64-bit program can make a 32-bit call with more in its registers than the kernel will look at.
+    Some(Held { thread: *pid, word, call, arguments: data.args.map(|value| value & u64::MAX >> (64 - 8 * word)) })
+}
+
+impl Held {
+    /// Whether it can change nothing that the witness records.
+    pub fn only_looks(&self) -> bool {
+        let [_, b, c, ..] = self.arguments;
+        match self.call {
+            Open => b as u32 & WRITING == 0,
+            Openat => c as u32 & WRITING == 0,
+            Ioctl => !SET_FLAGS.contains(&(b as u32)),
+            Uname | Sysinfo | GetAffinity | SetAffinity | Getppid | Readlink | Readlinkat => true,
+            Statfs | Fstatfs | Statfs64 | Fstatfs64 => true,
+            _ => false,
+        }
+    }
 }

@@ -29,7 +29,8 @@ impl Limits {
 
     pub fn breach(&self, shared: &Shared) -> Option<Ending> {
         let setup = shared.setup.get()?;
-        let ((processes, threads), allowed) = (self.count_tasks().unwrap_or_default(), u64::from(setup.max_processes));
+        let ((processes, threads), allowed) =
+            (self.count_tasks(shared.decoys.get()?).unwrap_or_default(), u64::from(setup.max_processes));
         if processes > allowed || threads > allowed * THREADS_PER_PROCESS {
             Some(Ending::ProcessLimit)
         } else if setup.disk_limit.is_some_and(|limit| shared.disk.locked().measure() > limit / 100 * DISK_PERCENT) {
@@ -49,10 +50,10 @@ impl Limits {
     }
 
     /// The visitor's processes and threads.
-    fn count_tasks(&self) -> Option<(u64, u64)> {
+    fn count_tasks(&self, decoys: &[u32]) -> Option<(u64, u64)> {
         let listing = Dir::new(rustix::fs::openat(&self.proc, ".", OFlags::DIRECTORY, Mode::empty()).ok()?).ok()?;
         let pids = listing.map_while(Result::ok).filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok());
-        Some(pids.filter(|&pid: &u32| pid != 1).fold((0, 0), |(processes, threads), pid| {
+        Some(pids.filter(|pid: &u32| *pid != 1 && !decoys.contains(pid)).fold((0, 0), |(processes, threads), pid| {
             // The directory has two links, and one more for each thread.
             let tasks = rustix::fs::statat(&self.proc, format!("{pid}/task"), AtFlags::empty());
             (processes + 1, threads + tasks.map_or(0, |tasks| u64::from(Stamp::from(tasks).links.saturating_sub(2))))

@@ -8,7 +8,6 @@ mod channel;
 mod disk;
 mod dns;
 mod files;
-mod interfaces;
 mod limits;
 mod probe;
 mod recorder;
@@ -65,7 +64,7 @@ pub fn attach() -> io::Result<()> {
 pub fn run() -> io::Result<()> {
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
-    let terminate = sys::signal_fd(libc::SIGTERM)?;
+    let terminate = sys::signal_fd(&[libc::SIGTERM])?;
     let resolver = dns::Resolver::bind().doing("binding the resolver's port")?;
     let attaching = bind(layout::SPOOL_DIR, ATTACH_SOCKET)?;
     let Some(mut init) = meet_init(&terminate)?.map(Link::new) else { return Ok(()) };
@@ -81,6 +80,7 @@ pub fn run() -> io::Result<()> {
         probe_sockets: probe::Sockets::default(),
         setup: OnceLock::new(),
         host: OnceLock::new(),
+        decoys: OnceLock::new(),
         collect: AtomicBool::new(false),
         wake_recorder: Bell::new()?,
     });

@@ -29,11 +29,20 @@ pub struct Recorder {
     attempts: Attempts,
     /// Said at the claim, so that it is part of the visit's record.
     no_seccomp: Option<String>,
+    undisguised: Option<String>,
 }
 
 impl Recorder {
     pub fn new(files: Files, init: Link, resolver: Resolver, shared: Arc<Shared>) -> Self {
-        Self { shared, files, init: Some(init), resolver, attempts: Attempts::default(), no_seccomp: None }
+        Self {
+            shared,
+            files,
+            init: Some(init),
+            resolver,
+            attempts: Attempts::default(),
+            no_seccomp: None,
+            undisguised: None,
+        }
     }
 
     pub fn run(mut self) -> io::Result<()> {
@@ -78,7 +87,8 @@ impl Recorder {
             // Whatever happened before this event is in the watches' queue by now.
             self.files.catch_up();
             match event {
-                Event::Prepared { host, places } => {
+                Event::Prepared { host, places, decoys } => {
+                    let _ = self.shared.decoys.set(decoys);
                     self.files.prepare(&places);
                     let _ = self.shared.host.set(host);
                     self.shared.backlog.bell.ring();
@@ -89,7 +99,11 @@ impl Recorder {
                         let detail = format!("system calls cannot be held, so processes are polled: {cause}");
                         self.shared.backlog.record(Observation::Gap { cause: Gap::NoSeccomp, detail }, None);
                     }
+                    if let Some(detail) = self.undisguised.take() {
+                        self.shared.backlog.record(Observation::Gap { cause: Gap::Undisguised, detail }, None);
+                    }
                 }
+                Event::Undisguised(detail) => self.undisguised = Some(detail),
                 Event::NoSeccomp(cause) => self.no_seccomp = Some(cause),
                 Event::Held(call) => {
                     self.note(call)?;
@@ -102,6 +116,10 @@ impl Recorder {
 
     fn note(&mut self, call: Call) -> io::Result<()> {
         match call {
+            Call::Detach(paths) => paths.iter().for_each(|path| self.files.detach(path)),
+            // init starts the decoys.
+            Call::Exec { nameless: None, .. } if !self.files.is_visited() => {}
+            Call::Seen(observation) => self.shared.backlog.record(observation, None),
             Call::Exec { process, nameless } => {
                 if let Some((path, init)) = nameless.zip(self.init.as_mut()) {
                     self.files.capture_nameless(path, init.take_fd()?);

@@ -10,14 +10,15 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags};
 
 use super::channel::Pipes;
-use super::interfaces;
 use super::limits::Limits;
 use super::probe::Probe;
 use super::shared::Shared;
 use super::stream::Stream;
 use super::wake::Interest;
+use crate::guest::interfaces;
 use crate::guest::link::{Link, Reply, Request};
 use crate::guest::poll::{is_ready, wait};
+use crate::wire::description::{Arrival, Description};
 use crate::wire::{
     Answer, Channel, EVIDENCE_CHANNEL, Ending, Exit, Observation, Order, Question, Raw, Report, Spawn, VERSION,
 };
@@ -49,6 +50,8 @@ pub struct Server {
     next_tick: Instant,
     channels: BTreeMap<Channel, Pipes>,
     probes: Vec<Probe>,
+    /// For the `Prepare` that follows.
+    description: Box<Description>,
     session: Option<String>,
     phase: Phase,
     owes_ready: bool,
@@ -67,6 +70,7 @@ impl Server {
             next_tick: Instant::now(),
             channels: BTreeMap::new(),
             probes: Vec::new(),
+            description: Box::default(),
             session: None,
             phase: Phase::Running,
             owes_ready: false,
@@ -290,7 +294,7 @@ impl Server {
                 self.stream.iter_mut().for_each(Stream::start_evidence);
             }
             Order::Prepare(setup) => {
-                let request = Request::Prepare(setup.bait.clone());
+                let request = Request::Prepare(setup.bait.clone(), std::mem::take(&mut self.description));
                 self.owes_ready = self.phase == Phase::Running;
                 if !self.owes_ready || (self.shared.setup.set(setup).is_ok() && !self.ask(&request, &[])) {
                     self.fail("the box has died");
@@ -302,6 +306,9 @@ impl Server {
                     Err(error) => self.fail(&format!("probing: {error}")),
                 }
             }
+            Order::Describe(description) => self.description = description,
+            Order::Arrive(Arrival(fact)) if self.session.is_none() => drop(self.ask(&Request::Arrive(fact), &[])),
+            Order::Arrive(_) => {}
             Order::Claim { session, user } => self.claim(session, user),
             Order::Spawn(spawn) => {
                 let channel = spawn.channel;

@@ -17,6 +17,8 @@ pub struct Shared {
     pub setup: OnceLock<Setup>,
     /// Set once the bait is in the baseline.
     pub host: OnceLock<Host>,
+    /// The processes that count against no limit.
+    pub decoys: OnceLock<Vec<u32>>,
     /// The visitor's processes are dead, and the listener wants the comparison.
     pub collect: AtomicBool,
     pub wake_recorder: Bell,

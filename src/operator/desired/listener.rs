@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Child, labels, owner, pull_secret, pull_secret_name, sandboxes::POD_OWNER};
 use crate::{
-    api::{Honeypot, HoneypotSpec, ListenerConfig, ServiceType, names},
+    api::{Honeypot, HoneypotSpec, ListenerConfig, ServiceType, additions::WholeConfig, names},
     operator::{
         Settings,
         identity::{Identity, fingerprint},
@@ -39,7 +39,7 @@ pub struct Listener {
 
 /// The two UIDs are those that the API server gave to the sandbox namespace and to the pods' owner in it.
 pub fn listener(
-    Valid { id, spec }: &Valid,
+    Valid { id, spec, additions }: &Valid,
     settings: &Settings,
     pull_secrets: &[Secret],
     namespace_uid: &str,
@@ -61,7 +61,7 @@ pub fn listener(
             block_owner_deletion: None,
         },
     };
-    let text = format!("{:#}", json!(config));
+    let text = format!("{:#}", json!(WholeConfig { released: config.clone(), additions: additions.clone() }));
     let revision = fingerprint(&text);
     let (here, name) = (Some(id.namespace.as_str()), names::listener(&id.name));
     let honeypot = || owner::<Honeypot>(&id.name, &id.uid, true);
@@ -237,11 +237,12 @@ mod tests {
             "ssh": {"logins": [{"user": "root", "password": "0123"}]},
             "limits": {"idleTimeout": "1h30m"},
             "ignoreSources": ["192.0.2.7"],
-            "sandbox": {"files": [{"path": "/a", "mode": 0o600}], "probeTargets": ["[::1]:80"]},
+            "sandbox": {"files": [{"path": "/a", "mode": 0o600, "owner": "b"}], "probeTargets": ["[::1]:80"]},
         });
         let manifest = built(spec.clone()).config.manifest();
-        let config: ListenerConfig = serde_json::from_str(manifest["data"]["listener.json"].as_str().unwrap()).unwrap();
-        assert_eq!(config.spec, checked("demo", spec).unwrap().spec);
+        let config: WholeConfig = serde_json::from_str(manifest["data"]["listener.json"].as_str().unwrap()).unwrap();
+        assert_eq!(config.released.spec, checked("demo", spec).unwrap().spec);
+        assert_eq!(config.additions.sandbox.files[0].owner.as_deref(), Some("b"));
     }
 
     #[test]

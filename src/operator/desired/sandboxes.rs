@@ -32,7 +32,7 @@ pub struct Sandboxes {
     pub rights: Child,
 }
 
-pub fn sandboxes(Valid { id, spec }: &Valid, settings: &Settings, pull_secrets: &[Secret]) -> Sandboxes {
+pub fn sandboxes(Valid { id, spec, .. }: &Valid, settings: &Settings, pull_secrets: &[Secret]) -> Sandboxes {
     let name = id.sandbox_namespace();
     let inside = Some(name.as_str());
     // Pods that are being collected or are terminating count too, while their replacements start.

@@ -39,9 +39,10 @@ fn detail(body: &Body) -> Option<Text> {
         | Body::CommandStarted { command, .. }
         | Body::CommandFinished(Finished { command, .. }) => command.clone(),
         Body::FileCaptured(capture) => capture.path.clone(),
-        Body::FileDeleted { path } | Body::BaitRead { path } => path.clone(),
+        Body::FileDeleted { path } | Body::FileFlagged { path, .. } | Body::BaitRead { path } => path.clone(),
         Body::ProcessStarted(process) => process.argv.iter().map(Text::bytes).collect::<Vec<_>>().join(&b' ').into(),
         Body::NetworkAttempted { target, .. } | Body::ForwardRequested { target, .. } => target.clone(),
+        Body::PrivilegeRequested { program, .. } => program.as_str().into(),
         Body::McpRequest(request) => request.method.as_str().into(),
         _ => return None,
     };

@@ -154,7 +154,9 @@ impl Listener {
     pub async fn on(cluster: &Arc<MemoryCluster>, sandbox: Value) -> Self {
         let (spec, api) = (json!({"sandbox": sandbox}), API_NAME.to_owned().try_into().ok());
         let surroundings = Surroundings { own: vec![LISTENER.parse().unwrap()], api, resolvers: Vec::new() };
-        let pool = Pool::on(cluster.clone(), surroundings, rig::config(spec.clone()), rig::metrics()).await;
+        let pool =
+            Pool::on(cluster.clone(), surroundings, Default::default(), rig::config(spec.clone()), rig::metrics())
+                .await;
         let rig = Rig::on(tempfile::tempdir().unwrap().into(), spec, pool.clone(), std::io::sink());
         Self { rig, running: tokio::spawn(pool.clone().run()), pool }
     }

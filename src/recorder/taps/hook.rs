@@ -12,18 +12,13 @@ use crate::wire::Raw;
 const MARK_LIMIT: usize = 128 * 1024;
 const SEPARATOR: u8 = 0x1f;
 
-/// Read once by a login shell, of any kind. The history stays in memory, or every visit would change a file.
-const PREAMBLE: &str = r#"exec 9<&-
-unset ENV BASH_ENV PROMPT_COMMAND __rc
-if [ -n "$BASH_VERSION" ]; then quit() { exit "$@"; }; else alias quit=exit logout=exit; fi
-case $BASH_VERSION/$- in ?*/*i*)
-  unset HISTFILE
-  __vte_osc() { builtin printf '\033]7;NONCE%s\037%s\037%s\037%sNONCE\007' "$1" "$2" "$PWD" "$3"; }
-  PROMPT_COMMAND='{ __vte_osc P "$?" "$HISTCMD"; } >&2 2>/dev/null'
-  PS0='$({ __vte_osc C "$?" "$(HISTTIMEFORMAT= builtin history 1)"; } 2>/dev/null)'
-  __vte_osc P 0 "$HISTCMD" >&2
-esac
-"#;
+/// Read once by a login shell, of any kind.
+///
+/// While a command runs, nothing of the hook is left but one element of `PROMPT_COMMAND`, and not the one that `echo`
+/// prints. Each prompt sets the rest up, and a trap takes it down again before the line's first command. For a line
+/// with a bare `set`, a function stands in that leaves the element out. `history -a /dev/null` keeps the history from
+/// being saved, or every visit would change a file.
+const PREAMBLE: &str = include_str!("hook.sh");
 /// A login bash has no option to read a further file, but runs this before its first prompt.
 const BOOTSTRAP: &str = r#"IFS= read -rd '' __rc 2>/dev/null <&9; eval "$__rc""#;
 

@@ -63,7 +63,11 @@ impl Rig {
         stdout: impl std::io::Write + Send + 'static,
     ) -> Self {
         let store = Store::open(root.path(), "l").unwrap();
-        Self { hub: Hub::printing_to(LineQueue::start(stdout), config(spec), store, metrics(), sandboxes), root }
+        let additions = serde_json::from_value(spec.clone()).unwrap();
+        Self {
+            hub: Hub::printing_to(LineQueue::start(stdout), config(spec), &additions, store, metrics(), sandboxes),
+            root,
+        }
     }
 
     pub fn connect(&self, source: u8) -> Option<Arc<Connection>> {

@@ -85,7 +85,8 @@ impl Files {
             self.ledger.baseline.remove(&**path);
             return;
         };
-        if self.ledger.baseline.insert(path.to_vec().into(), node.stamp).is_none() || parent.is_none() {
+        let before = self.ledger.baseline.insert(path.to_vec().into(), node.stamp);
+        if before.is_none_or(|before| before.kind() != node.stamp.kind()) || parent.is_none() {
             let mut walk = Walk::new(path, parent);
             while self.ledger.baseline.len() < MAX_BASELINE
                 && let Some((path, stamp)) = walk.next(&self.tree, Some(&mut self.watches))
@@ -111,6 +112,12 @@ impl Files {
             if self.tree.find(place).and_then(|node| self.contents.bait.add(path, &node)).is_none() {
                 self.shared.backlog.gap(Gap::WatchOverflow, "bait could not be watched, so reading it goes unnoticed");
             }
+        }
+    }
+
+    pub fn detach(&mut self, path: &Raw) {
+        if !self.is_visited && self.tree.detach(path).is_some() {
+            self.ledger.baseline.remove(&**path);
         }
     }
 

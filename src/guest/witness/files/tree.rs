@@ -5,11 +5,11 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, Stat};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::Errno;
 
 use crate::guest::link::{Handover, Mount};
-use crate::guest::paths::fd_path;
+use crate::guest::paths::{as_path, fd_path};
 use crate::wire::{Entry, Raw};
 
 /// The longest path that is looked at.
@@ -106,6 +106,18 @@ impl Tree {
 
     pub fn roots(&self) -> Vec<Raw> {
         self.mounts.iter().rev().map(|(mount, _)| mount.path.clone()).collect()
+    }
+
+    /// Removes a mount point, and so what is mounted on it and beneath. Within the box that would be refused as busy;
+    /// from another mount namespace the kernel allows it, and asks for no privilege.
+    pub fn detach(&mut self, path: &Raw) -> Option<()> {
+        let (place, name) = (as_path(path), as_path(path).file_name()?);
+        let parent = self.find(place.parent()?.as_os_str().as_encoded_bytes()).filter(|_| self.is_boundary(path))?;
+        let remove = |flags| rustix::fs::unlinkat(&parent.fd, name, flags);
+        remove(AtFlags::empty()).or_else(|_| remove(AtFlags::REMOVEDIR)).ok()?;
+        self.mounts.retain(|(mount, _)| !as_path(&mount.path).starts_with(place));
+        self.boundaries.retain(|boundary| !as_path(boundary).starts_with(place));
+        Some(())
     }
 
     pub fn is_boundary(&self, path: &[u8]) -> bool {

@@ -1,4 +1,4 @@
-//! Lists the pod's network interfaces, for the listener to compare with what Kubernetes reports.
+//! Lists the pod's network interfaces.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,4 +15,9 @@ pub fn list() -> io::Result<Vec<(String, Vec<IpAddr>)>> {
         interfaces.entry(entry.interface_name).or_default().extend(v4.or(v6));
     }
     Ok(interfaces.into_iter().collect())
+}
+
+/// The pod's first address that is not loopback's.
+pub fn own_address() -> Option<IpAddr> {
+    list().ok()?.into_iter().flat_map(|(_, addresses)| addresses).find(|address| !address.is_loopback())
 }

@@ -1,0 +1,88 @@
+//! The fields of the spec that came after the first release.
+//!
+//! A field added to a released struct would break each program that builds one. So these structs are read from the
+//! same JSON as the released ones, and their schema is merged into the CRD's.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::machine::{MachineSpec, UserSpec};
+use super::{Honeypot, HoneypotSpec, HoneypotStatus, ListenerConfig, Span};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Additions {
+    pub ssh: SshAdditions,
+    pub sandbox: SandboxAdditions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct SshAdditions {
+    /// Once a password has worked for a source and user, only it and planted ones do.
+    pub one_password_per_source: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct SandboxAdditions {
+    /// The machine that the box passes for. What is not given fits the image, and stays the same for this Honeypot.
+    pub machine: MachineSpec,
+    /// Accounts that are there before a visitor comes. ssh.logins says who may log in.
+    #[schemars(length(max = 64), extend(
+        "x-kubernetes-list-type" = "map",
+        "x-kubernetes-list-map-keys" = ["name"],
+        "x-kubernetes-validations" = [{
+            "rule": "self.all(a, !has(a.uid) || self.exists_one(b, has(b.uid) && b.uid == a.uid))",
+            "message": "two users have the same uid",
+        }],
+    ))]
+    pub users: Vec<UserSpec>,
+    /// A source that returns within this finds its files again, in a new pod.
+    pub remember: Span,
+    /// In the order of the released `files`.
+    pub files: Vec<BaitAdditions>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct BaitAdditions {
+    /// Its owner, as user or user:group, of users or of the image. The owner of its directory if not given.
+    #[schemars(length(max = 65), regex(pattern = r"^[a-zA-Z0-9_][a-zA-Z0-9_.-]*(:[a-zA-Z0-9_][a-zA-Z0-9_.-]*)?$"))]
+    pub owner: Option<String>,
+}
+
+/// A Honeypot with all of its spec.
+#[derive(Clone, Debug, Deserialize, kube::Resource)]
+#[resource(inherit = Honeypot)]
+pub(crate) struct WholeHoneypot {
+    pub metadata: ObjectMeta,
+    pub spec: WholeSpec,
+    pub status: Option<HoneypotStatus>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct WholeSpec {
+    pub released: HoneypotSpec,
+    pub additions: Additions,
+}
+
+impl<'de> Deserialize<'de> for WholeSpec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = serde_json::Value::deserialize(deserializer)?;
+        Ok(Self {
+            released: HoneypotSpec::deserialize(&json).map_err(de::Error::custom)?,
+            additions: Additions::deserialize(&json).map_err(de::Error::custom)?,
+        })
+    }
+}
+
+/// All that the file behind `skep listener --config` holds.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct WholeConfig {
+    #[serde(flatten)]
+    pub released: ListenerConfig,
+    #[serde(default)]
+    pub additions: Additions,
+}
