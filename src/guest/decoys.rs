@@ -3,13 +3,12 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::net::{SocketAddrV4, TcpListener};
+use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Gid, Uid};
-use socket2::{Domain, SockFilter, Socket, Type};
 
 use super::accounts::Account;
 use super::link::Link;
@@ -25,7 +24,7 @@ pub fn run() -> io::Result<()> {
     let mut init = Link::new(io::stdin().as_fd().try_clone_to_owned()?.into());
     let mut pids = Vec::new();
     for (skipped, decoy) in init.receive::<Vec<(u32, Decoy)>>()? {
-        let ports: Vec<_> = decoy.addresses.iter().filter_map(|address| listen(*address).ok()).collect();
+        let ports: Vec<_> = decoy.addresses.iter().filter_map(|address| TcpListener::bind(address).ok()).collect();
         sys::skip_pids(skipped);
         match sys::fork()? {
             Some(pid) => pids.push(pid),
@@ -36,22 +35,6 @@ pub fn run() -> io::Result<()> {
         }
     }
     init.send(&pids, &[])
-}
-
-/// The port is open only within the pod: a packet from any interface but loopback is dropped unanswered.
-fn listen(address: SocketAddrV4) -> io::Result<TcpListener> {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, SKF_AD_IFINDEX, SKF_AD_OFF};
-    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
-    socket.attach_filter(&[
-        SockFilter::new((BPF_LD | BPF_W | BPF_ABS) as u16, 0, 0, (SKF_AD_OFF + SKF_AD_IFINDEX) as u32),
-        SockFilter::new((BPF_JMP | BPF_JEQ) as u16, 0, 1, 1),
-        SockFilter::new(BPF_RET as u16, 0, 0, u32::MAX),
-        SockFilter::new(BPF_RET as u16, 0, 0, 0),
-    ])?;
-    socket.set_reuse_address(true)?;
-    socket.bind(&address.into())?;
-    socket.listen(128)?;
-    Ok(socket.into())
 }
 
 fn live(decoy: &Decoy, ports: &[TcpListener]) -> io::Result<()> {
@@ -73,7 +56,11 @@ fn live(decoy: &Decoy, ports: &[TcpListener]) -> io::Result<()> {
 }
 
 fn greet(port: &TcpListener, greeting: &str) -> io::Result<()> {
-    let (mut client, _) = port.accept()?;
+    let (mut client, from) = port.accept()?;
+    // No policy keeps a node from its own pods.
+    if !from.ip().is_loopback() && from.ip() != client.local_addr()?.ip() {
+        return Ok(());
+    }
     client.set_read_timeout(Some(REQUEST_TIMEOUT))?;
     client.write_all(greeting.as_bytes())?;
     // A close with unread input would reset the connection.

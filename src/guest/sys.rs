@@ -119,16 +119,24 @@ pub fn is_still_held(listener: BorrowedFd, id: u64) -> bool {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id) == 0 }
 }
 
+/// How a descriptor is put into a held call's process.
+#[derive(Clone, Copy)]
+pub struct Placing {
+    pub close_on_exec: bool,
+    /// The lowest free one if not given.
+    pub number: Option<u32>,
+}
+
 /// Gives a held call's process a copy of `fd`, and returns its number there. This needs Linux 5.9.
-pub fn add_descriptor(listener: BorrowedFd, id: u64, fd: BorrowedFd, close_on_exec: bool) -> io::Result<c_int> {
-    add_descriptor_with(0, listener, id, fd, close_on_exec)
+pub fn add_descriptor(listener: BorrowedFd, id: u64, fd: BorrowedFd, placing: Placing) -> io::Result<c_int> {
+    add_descriptor_with(0, listener, id, fd, placing)
 }
 
 /// The same, and ends the call with that number. From Linux 5.14 no signal can come between the two.
-pub fn answer_with_descriptor(listener: BorrowedFd, id: u64, fd: BorrowedFd, close_on_exec: bool) {
-    let result = match add_descriptor_with(libc::SECCOMP_ADDFD_FLAG_SEND as u32, listener, id, fd, close_on_exec) {
+pub fn answer_with_descriptor(listener: BorrowedFd, id: u64, fd: BorrowedFd, placing: Placing) {
+    let result = match add_descriptor_with(libc::SECCOMP_ADDFD_FLAG_SEND as u32, listener, id, fd, placing) {
         Ok(_) => return,
-        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => add_descriptor(listener, id, fd, close_on_exec),
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => add_descriptor(listener, id, fd, placing),
         failed => failed,
     };
     answer_notification(listener, id, Some(result.map_err(|error| error.raw_os_error().unwrap_or(libc::EMFILE))));
@@ -139,12 +147,24 @@ fn add_descriptor_with(
     listener: BorrowedFd,
     id: u64,
     fd: BorrowedFd,
-    close_on_exec: bool,
+    placing: Placing,
 ) -> io::Result<c_int> {
-    let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
-    let request = libc::seccomp_notif_addfd { id, flags, srcfd: fd.as_raw_fd() as u32, newfd: 0, newfd_flags };
+    let request = libc::seccomp_notif_addfd {
+        id,
+        flags: flags | placing.number.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
+        srcfd: fd.as_raw_fd() as u32,
+        newfd: placing.number.unwrap_or(0),
+        newfd_flags: if placing.close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+    };
     // SAFETY: this ioctl reads one such struct.
     check(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const request) })
+}
+
+/// What `fstat` writes, byte for byte.
+pub fn stat_bytes(fd: BorrowedFd) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0u8; size_of::<libc::stat>()];
+    // SAFETY: the kernel fills one such struct, at any alignment.
+    check(unsafe { libc::syscall(libc::SYS_fstat, fd.as_raw_fd(), bytes.as_mut_ptr()) }).map(|_| bytes)
 }
 
 /// Lets a held call go on, or ends it with `result`: a value or an error number. A caller that has died meanwhile

@@ -195,11 +195,16 @@ def test_jobs_and_units_that_a_visitor_installs_run_and_no_others(server, marker
     assert not session.events("bait.read") + session.events("process.running")
 
 
-def test_the_services_ports_are_closed_even_to_the_node(server, marker):
+def test_the_services_say_nothing_to_the_node(server):
     with server.paramiko() as client:
-        address = output(client, "nc -z $(hostname -I) 22 && hostname -I").strip()
+        address = output(client, "nc -w1 $(hostname -I) 22 </dev/null | grep -q SSH && hostname -I").strip()
         assert address
-        assert lab("node", "sh", "-c", f"timeout 2 bash -c '</dev/tcp/{address}/22' || echo closed") == "closed\n"
+        assert lab("node", "bash", "-c", f"cat </dev/tcp/{address}/22") == ""
+
+
+def test_a_made_up_file_can_be_copied(server):
+    script = "cp /proc/version /usr/bin/passwd .; cat version; cmp passwd /usr/bin/passwd && tar cf x.tar -C /usr/bin su"
+    assert KERNEL in server.ssh(script).stdout
 
 
 def test_the_terminal_shows_no_hook_and_still_reports_each_line(server, marker):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -61,11 +62,11 @@ def test_a_refusal_is_worded_as_debians_and_is_an_event(server, marker, user, co
 def test_a_user_who_has_not_asked_stays_a_user(server):
     script = """
         cat /etc/shadow /opt/app/.env /proc/1/environ; echo 1 >/proc/sys/vm/nr_hugepages; touch a; chattr +i a
-        hostname new; iptables -F; dmesg; cp /usr/bin/su su; echo pw | ./su -c id; kill $(pgrep -x cron); id -un; uname -n"""
+        hostname new; /sbin/iptables -F; dmesg; cp /usr/bin/su su; echo pw | ./su -c id; kill $(pgrep -x cron); id -un; uname -n"""
     done = server.ssh(script, user="ubuntu", password="pw")
     assert done.stdout.split()[0] == "ubuntu"
     assert done.stdout.split()[1] != "new"
-    assert len(done.stderr.replace("\n\n", "\n").splitlines()) == 10, done.stderr
+    assert len(re.findall("Permission denied|not permitted|: you must be root|su: ", done.stderr)) == 10, done.stderr
 
 
 def test_sudos_options_environment_and_rules(server):

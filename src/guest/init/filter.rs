@@ -5,7 +5,7 @@ use libc::{AF_INET, AF_NETLINK, AF_UNIX, IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP,
 use super::bpf::{Code, allow, argument, fail, hold, if_among, if_any_set, if_equal, mask, program};
 use super::syscalls::Syscall::*;
 use super::syscalls::socketcall::*;
-use super::syscalls::{GET_FLAGS, SET_FLAGS, WRITING};
+use super::syscalls::{GET_FLAGS, SET_FLAGS, WATCHED_FD, WRITING};
 
 /// The bit of `O_TMPFILE` that is not `O_DIRECTORY`.
 const NAMELESS: u32 = 0o2000_0000;
@@ -75,6 +75,7 @@ pub fn holding(purpose: Purpose) -> Code {
             [argument(0), if_equal(libc::PR_SET_DUMPABLE as u32, ignored), allow()].concat()
         }
         Ioctl => [argument(1), if_among(&[GET_FLAGS, SET_FLAGS].concat(), &for_disguise()), allow()].concat(),
+        Fstat | Fstatat => [argument(0), if_equal(WATCHED_FD, for_disguise()), allow()].concat(),
         Uname | Sysinfo | GetAffinity | SetAffinity | Getppid | Readlink | Readlinkat => for_disguise(),
         Statfs | Fstatfs | Statfs64 | Fstatfs64 => for_disguise(),
         Socket | IoUringSetup => Code::new(),
@@ -191,6 +192,8 @@ mod tests {
             (SYS_readlinkat, Readlinkat),
             (SYS_getppid, Getppid),
             (SYS_ioctl, Ioctl),
+            (SYS_fstat, Fstat),
+            (SYS_newfstatat, Fstatat),
         ];
         assert!(known.iter().all(|(number, call)| ARCHITECTURES[0].calls.contains(&(*number as u32, *call))));
     }

@@ -88,7 +88,8 @@ impl Wanted {
         let flags = SocketFlags::from_bits_retain(self.kind & !0xf);
         let (kind, protocol) =
             (SocketType::from_raw(self.kind & 0xf), self.protocol.try_into().ok().map(Protocol::from_raw));
-        let give = |fd: OwnedFd| sys::add_descriptor(listener, id, fd.as_fd(), flags.contains(SocketFlags::CLOEXEC));
+        let placing = sys::Placing { close_on_exec: flags.contains(SocketFlags::CLOEXEC), number: None };
+        let give = |fd: OwnedFd| sys::add_descriptor(listener, id, fd.as_fd(), placing);
         // init's own copy must not reach a program that it starts meanwhile.
         let own_flags = flags | SocketFlags::CLOEXEC;
         let Some(at) = self.pair_at else { return give(rustix::net::socket_with(family, kind, own_flags, protocol)?) };

@@ -39,6 +39,9 @@ pub enum Syscall {
     Readlinkat,
     Getppid,
     Ioctl,
+    /// Of 64-bit programs only.
+    Fstat,
+    Fstatat,
 }
 
 use Syscall::*;
@@ -62,7 +65,7 @@ pub const ARCHITECTURES: &[Architecture] = &[
         (84, Rmdir), (82, Rename), (264, Renameat), (316, Renameat), (86, Link), (265, Linkat), (157, Prctl),
         (425, IoUringSetup), (41, Socket), (53, Socket), (63, Uname), (99, Sysinfo), (204, GetAffinity),
         (203, SetAffinity), (137, Statfs), (138, Fstatfs), (89, Readlink), (267, Readlinkat), (110, Getppid),
-        (16, Ioctl),
+        (16, Ioctl), (5, Fstat), (262, Fstatat),
     ] },
     Architecture { audit: 0x4000_0003, word: 4, calls: &[
         (295, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (358, Execveat), (102, Socketcall),
@@ -82,7 +85,7 @@ pub const ARCHITECTURES: &[Architecture] = &[
         (269, Sendmmsg), (45, Truncate), (46, Ftruncate), (35, Unlinkat), (38, Renameat), (276, Renameat),
         (37, Linkat), (167, Prctl), (425, IoUringSetup), (198, Socket), (199, Socket), (160, Uname), (179, Sysinfo),
         (123, GetAffinity), (122, SetAffinity), (43, Statfs), (44, Fstatfs), (78, Readlinkat), (173, Getppid),
-        (29, Ioctl),
+        (29, Ioctl), (80, Fstat), (79, Fstatat),
     ] },
     Architecture { audit: 0x4000_0028, word: 4, calls: &[
         (322, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (387, Execveat), (283, Connect),
@@ -107,6 +110,8 @@ pub mod socketcall {
     pub const SENDMMSG: u32 = 20;
 }
 
+/// The one descriptor for which `fstat` is held. To hold it for all would slow the start of every program.
+pub const WATCHED_FD: u32 = 1000;
 /// The requests that read and set a file's attributes, with 64 bits and with 32.
 pub const GET_FLAGS: [u32; 2] = [0x8008_6601, 0x8004_6601];
 pub const SET_FLAGS: [u32; 2] = [0x4008_6602, 0x4004_6602];
@@ -137,7 +142,7 @@ impl Held {
             Openat => c as u32 & WRITING == 0,
             Ioctl => !SET_FLAGS.contains(&(b as u32)),
             Uname | Sysinfo | GetAffinity | SetAffinity | Getppid | Readlink | Readlinkat => true,
-            Statfs | Fstatfs | Statfs64 | Fstatfs64 => true,
+            Statfs | Fstatfs | Statfs64 | Fstatfs64 | Fstat | Fstatat => true,
             _ => false,
         }
     }

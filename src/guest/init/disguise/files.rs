@@ -1,5 +1,6 @@
 //! Hands over a made-up file in the place of one that would tell, and says where such links lead.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -13,8 +14,10 @@ use super::running::{self, Running};
 use crate::guest::init::caller::{Caller, Identity};
 use crate::guest::init::resolve::{self, Target};
 use crate::guest::init::scene::{HOSTNAME, Version, memory_file};
+use crate::guest::init::syscalls::WATCHED_FD;
 use crate::guest::machine::procfs;
 use crate::guest::paths::fd_path;
+use crate::guest::sys::{self, Placing};
 
 /// The links of a process that are made up, with the inodes of a host's own namespaces.
 const NAMESPACES: [(&str, u32); 8] = [
@@ -28,13 +31,19 @@ const NAMESPACES: [(&str, u32); 8] = [
     ("mnt", 4_026_531_841),
 ];
 
+/// Programs that refuse a file whose descriptor is not of the inode that its path has.
+const COMPARING: [&str; 4] = ["cp\n", "mv\n", "install\n", "tar\n"];
+const MAX_COMPARED: usize = 16;
+
 #[derive(Default)]
 pub struct Files {
     running: Running,
+    /// The threads that have such a file as [`WATCHED_FD`], with what `fstat` says of the real one. Newest first.
+    compared: VecDeque<(u32, Vec<u8>)>,
 }
 
 impl Files {
-    pub fn open(&self, stage: &Stage, caller: &Caller, directory: i32, path: u64, flags: i32) -> Option<Reply> {
+    pub fn open(&mut self, stage: &Stage, caller: &Caller, directory: i32, path: u64, flags: i32) -> Option<Reply> {
         let (path, reads) = (caller.path(path)?, flags & libc::O_ACCMODE == libc::O_RDONLY);
         if flags & (libc::O_DIRECTORY | libc::O_PATH | libc::O_EXCL) != 0 || path.is_empty() {
             return None;
@@ -48,19 +57,33 @@ impl Files {
         let identity = Identity::of(caller.thread);
         let target =
             caller.resolve(directory, &path, OFlags::from_bits_retain(flags as u32) & OFlags::NOFOLLOW).ok()?;
-        let is_root = identity.is_none();
-        if !target.is_file() || !is_root && (target.stat.st_mode & 0o004 == 0 || !reads) {
-            return None;
+        target.is_file().then_some(())?;
+        let (original, name) = (original(&target), name_in_proc(&target));
+        // What the kernel would refuse a user, it still does.
+        if identity.is_some() && (original.is_some() || name.is_some()) {
+            if !reads {
+                return name.filter(|name| name.starts_with("sys/")).map(|_| Reply::Error(Errno::ACCESS));
+            }
+            reopen(&target.fd, OFlags::RDONLY).ok()?;
         }
-        let made = match original(&target) {
+        let made = match original {
             Some(original) => reopen(original, OFlags::RDONLY),
-            None if reads => self.read(stage, caller.thread, &name_in_proc(&target)?, &target)?,
-            None => write(stage, &name_in_proc(&target)?, &target)?,
+            None if reads => self.read(stage, caller.thread, &name?, &target)?,
+            None => write(stage, &name?, &target)?,
         };
-        Some(match made {
-            Ok(fd) => Reply::File { fd, close_on_exec: flags & libc::O_CLOEXEC != 0 },
-            Err(_) => Reply::Error(Errno::NOMEM),
-        })
+        let Ok(fd) = made else { return Some(Reply::Error(Errno::NOMEM)) };
+        let program = std::fs::read_to_string(format!("/proc/{}/comm", caller.thread)).unwrap_or_default();
+        let real = COMPARING.contains(&program.as_str()).then(|| sys::stat_bytes(target.fd.as_fd()).ok()).flatten();
+        let placing =
+            Placing { close_on_exec: flags & libc::O_CLOEXEC != 0, number: real.is_some().then_some(WATCHED_FD) };
+        real.into_iter().for_each(|real| self.compared.push_front((caller.thread, real)));
+        self.compared.truncate(MAX_COMPARED);
+        Some(Reply::File { fd, placing })
+    }
+
+    pub fn stat(&self, caller: &Caller, at: u64) -> Option<Reply> {
+        let (_, real) = self.compared.iter().find(|(thread, _)| *thread == caller.thread)?;
+        Some(Reply::Written { at, bytes: real.clone(), value: 0 })
     }
 
     fn read(&self, stage: &Stage, thread: u32, name: &str, target: &Target) -> Option<io::Result<OwnedFd>> {

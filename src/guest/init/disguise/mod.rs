@@ -38,7 +38,7 @@ enum Reply {
     },
     File {
         fd: OwnedFd,
-        close_on_exec: bool,
+        placing: sys::Placing,
     },
 }
 
@@ -70,8 +70,8 @@ impl Disguise {
                 let caller = self.callers.get(&held.thread).filter(|_| sys::is_still_held(listener, id));
                 caller.and_then(|caller| caller.write(at, &bytes).ok()).map(|()| value).ok_or(libc::EFAULT)
             }
-            Reply::File { fd, close_on_exec } => {
-                sys::answer_with_descriptor(listener, id, fd.as_fd(), close_on_exec);
+            Reply::File { fd, placing } => {
+                sys::answer_with_descriptor(listener, id, fd.as_fd(), placing);
                 return true;
             }
         };
@@ -94,7 +94,7 @@ impl Disguise {
             }
             Getppid => return self.shared.children.parent_of(thread).map(|parent| Reply::Value(parent as i32)),
             Open | Openat | Openat2 | Creat | Readlink | Readlinkat | Statfs | Fstatfs | Statfs64 | Fstatfs64 => {}
-            Uname | Sysinfo | GetAffinity | SetAffinity | Ioctl => {}
+            Uname | Sysinfo | GetAffinity | SetAffinity | Ioctl | Fstat | Fstatat => {}
             _ => return None,
         }
         let (caller, fd) = (view(&mut self.callers, thread, word)?, a as i32);
@@ -110,6 +110,8 @@ impl Disguise {
             Statfs64 => system::statfs(scene, caller, AT_FDCWD, &caller.path(a)?, c, 8),
             Fstatfs => system::statfs(scene, caller, fd, b"", b, word),
             Fstatfs64 => system::statfs(scene, caller, fd, b"", c, 8),
+            Fstat => self.files.stat(caller, b),
+            Fstatat if caller.path(b)?.is_empty() => self.files.stat(caller, c),
             Uname => Some(system::uname(scene, a)),
             Sysinfo => Some(system::sysinfo(scene, word, a)),
             GetAffinity => self.affinities.get(scene, caller, [a, b, c]),
