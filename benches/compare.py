@@ -19,9 +19,11 @@ from support import Honeypots, OpenSSH, run, until
 from support.cowrie import running_cowrie
 from support.mcp import Mcp
 
-MEASURES = ["memory", "latency", "mcp", "seal", "upload", "cost", "neighbour", "pods"]
+MEASURES = ["memory", "latency", "programs", "mcp", "seal", "upload", "cost", "neighbour", "pods"]
 VISITS, PAUSE = 15, 3
 SAMPLES = 300
+# Each with the number of its starts in one round.
+PROGRAMS = {"/bin/true": 200, "ls /": 100, "python3 -c pass": 20}
 UPLOAD = 256 * MIB
 SPEC = {
     "ssh": {},
@@ -57,7 +59,7 @@ class Bench:
         )
         statuses = self.settled()[0]["status"]["containerStatuses"]
         guest = sum(process.memory() for status in statuses for process in processes_of(status["containerID"])) / MIB
-        row("init and witness together, warm", f"{guest:.1f} MiB", target="≤ 16 MiB", holds=guest <= 16)
+        row("init, the witness and the decoys together, warm", f"{guest:.1f} MiB", target="≤ 16 MiB", holds=guest <= 16)
 
     async def latency(self) -> None:
         servers = (self.skep, self.cowrie, self.openssh)
@@ -73,6 +75,18 @@ class Bench:
         ours, openssh = [await visitor.echoes(server, SAMPLES) for server in (self.skep, self.openssh)]
         more = (statistics.median(ours) - statistics.median(openssh)) * 1000
         row("Keystroke echo", spread(ours), f"OpenSSH {spread(openssh)}", f"{more:+.2f} ms", "≤ +1.5 ms", more <= 1.5)
+
+    async def programs(self) -> None:
+        with closing(Honeypots()) as honeypots:
+            plain = honeypots({"ssh": {}, "sandbox": {"machine": {"enabled": False}, "warm": 1}})
+            async with visitor.connect(self.skep) as ours, visitor.connect((plain.host, plain.port)) as theirs:
+                for connection in (ours, theirs):
+                    await visitor.uname(connection)
+                await asyncio.sleep(2 * PAUSE)
+                for command, count in PROGRAMS.items():
+                    rounds = [[await visitor.starts(it, command, count) for it in (ours, theirs)] for _ in range(15)]
+                    disguised, undisguised = zip(*rounds, strict=True)
+                    at_most(f"Starting `{command}`", disguised, "without `machine`", undisguised, 1.3)
 
     async def neighbour(self) -> None:
         self.settled()

@@ -48,6 +48,12 @@ async def further_commands(address: Address, count: int) -> list[float]:
     return samples
 
 
+async def starts(connection: Any, command: str, count: int) -> float:
+    """Seconds for one of so many runs of a command in a row, as timed in the box."""
+    script = f"TIMEFORMAT=%R; time for ((i = 0; i < {count}; i++)); do {command} >/dev/null; done"
+    return float((await connection.run(script, check=True)).stderr) / count
+
+
 async def echoes(address: Address, count: int) -> list[float]:
     samples = []
     async with connect(address) as connection:

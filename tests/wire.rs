@@ -124,6 +124,9 @@ fn orders_keep_their_bytes() {
         (Order::Ack { seq: 1 << 41 }, "00000007 0e808080808040"),
         (Order::Collect, "00000001 0f"),
         (Order::Ping, "00000001 10"),
+        // What these two carry is private: only a listener and its own pods exchange it.
+        (Order::Describe(Box::default()), "00000006 110000000000"),
+        (Order::Arrive(decode(b"\0\0\0\x03\x01\x01a").unwrap().unwrap()), "00000004 12010161"),
     ]);
 }
 
@@ -181,6 +184,18 @@ fn observations_keep_their_bytes() {
             "00000017 0c02022f65ffc302f503f60380808080800201022f6c00",
         ),
         (Observation::Collected, "00000001 0d"),
+        (
+            Observation::Privilege {
+                program: "su".into(),
+                user: "a".into(),
+                target: "b".into(),
+                command: "c".into(),
+                password: Some("d".into()),
+                granted: true,
+            },
+            "0000000e 0e02737501610162016301016401",
+        ),
+        (Observation::Flagged { path: "/".into(), flags: "i".into(), granted: false }, "00000006 0f012f016900"),
     ]);
 }
 
@@ -247,6 +262,7 @@ fn gaps_keep_their_bytes() {
         (Gap::NoSeccomp, "00000001 01"),
         (Gap::Limit, "00000001 02"),
         (Gap::Unreadable, "00000001 03"),
+        (Gap::Undisguised, "00000001 04"),
     ]);
 }
 

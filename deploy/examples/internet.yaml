@@ -11,10 +11,20 @@ spec:
       - {user: root, password: "*"}
       - {user: admin, password: "123456"}  # in quotes, or YAML makes it a number
     acceptAfter: 2
+    onePasswordPerSource: true
   service:
     type: NodePort
   sandbox:
     hostname: billing-02
+    machine:
+      cpus: 16
+      memory: 64Gi
+      disk: 500Gi
+      services: [{name: nginx}, {name: postgresql}]
+    users:
+      - {name: admin, sudo: Password}
+      - {name: billing, uid: 1100, home: /srv/billing, sudo: None}
+    remember: 7d
     nodeSelector: {skep.dev/dedicated: "true"}
     tolerations:
       - {key: skep.dev/dedicated, operator: Exists}
@@ -23,6 +33,12 @@ spec:
         content: |
           db.internal:5432:billing:billing:not-a-real-password
         mode: "0600"
+        alertOnRead: true
+      - path: /opt/billing/.env
+        content: |
+          PAYMENTS_KEY=not-a-real-key
+        mode: "0640"
+        owner: billing
         alertOnRead: true
   limits:
     commandTimeout: 90s

@@ -21,6 +21,8 @@ pub(crate) struct Leftover {
     pub kind: Option<Left>,
     /// A file's capture.
     pub sha256: Option<String>,
+    /// Set for an upload, which the box may have refused.
+    pub uploader: Option<Raw>,
     pub mode: u32,
     pub uid: u32,
     pub gid: u32,
@@ -39,11 +41,11 @@ pub(crate) fn cost(session: &Path) -> u64 {
 
 impl Leftovers {
     /// Lays a session over the earlier ones: its final comparison, or its events so far. Says whether it had any.
-    pub fn absorb(&mut self, session: &Path) -> bool {
+    pub fn absorb(&mut self, session: &Path, user: &str) -> bool {
         let Ok(sealed) = fs::metadata(session.join(SEAL)).and_then(|seal| seal.modified()) else {
             let lines = fs::read(session.join(EVENTS)).unwrap_or_default();
             let events = serde_json::Deserializer::from_slice(&lines).into_iter().map_while(Result::ok);
-            return events.filter_map(|event| self.follow(event)).count() > 0;
+            return events.filter_map(|event| self.follow(event, user)).count() > 0;
         };
         let time = jiff::Timestamp::try_from(sealed).unwrap_or_default().as_second();
         let json = fs::read(session.join(CHANGES)).unwrap_or_default();
@@ -61,14 +63,15 @@ impl Leftovers {
         self.put(exact(&node.path, &path_base64), leftover)
     }
 
-    fn follow(&mut self, Event { body, time, exact: bytes, .. }: Event) -> Option<()> {
+    fn follow(&mut self, Event { body, time, exact: bytes, .. }: Event, user: &str) -> Option<()> {
         let (time, path) = (time.0.as_second(), |path: &Text| exact(path, &bytes.path_base64));
         match body {
             Body::FileCaptured(file) => {
-                // An upload does not say whose it is, and so it is its directory's owner's.
-                let (uid, gid) = (file.uid.unwrap_or(u32::MAX), file.gid.unwrap_or(u32::MAX));
+                let uploader = file.uid.is_none().then(|| user.to_owned().into());
+                let (uid, gid) = (file.uid.unwrap_or_default(), file.gid.unwrap_or_default());
                 let node = Node { path: file.path, kind: "file".into(), mode: file.mode, uid, gid, target: None };
-                self.put(path(&node.path), Leftover::of(&node, Some(file.sha256).filter(|_| !file.truncated), time))
+                let leftover = Leftover::of(&node, Some(file.sha256).filter(|_| !file.truncated), time);
+                self.put(path(&node.path), Leftover { uploader, ..leftover })
             }
             Body::FileCreated(node) => self.put(path(&node.path), Leftover::of(&node, None, time)),
             Body::FileAltered(node) => {
@@ -93,7 +96,7 @@ impl Leftovers {
 
 impl Leftover {
     fn nothing() -> Self {
-        Self { kind: Some(Left::Nothing), sha256: None, mode: 0, uid: 0, gid: 0, time: 0 }
+        Self { kind: Some(Left::Nothing), sha256: None, uploader: None, mode: 0, uid: 0, gid: 0, time: 0 }
     }
 
     fn of(node: &Node, sha256: Option<String>, time: i64) -> Self {
@@ -105,7 +108,15 @@ impl Leftover {
             _ => None,
         };
         let mode = u32::from_str_radix(&node.mode, 8).unwrap_or(0) & 0o7777;
-        Self { sha256: sha256.filter(|_| kind == Some(Left::File)), kind, mode, uid: node.uid, gid: node.gid, time }
+        Self {
+            sha256: sha256.filter(|_| kind == Some(Left::File)),
+            kind,
+            uploader: None,
+            mode,
+            uid: node.uid,
+            gid: node.gid,
+            time,
+        }
     }
 }
 
@@ -142,10 +153,13 @@ mod tests {
     #[test]
     fn a_later_session_overrides_an_earlier_one_and_a_hash_names_only_a_capture() {
         let (hash, mut leftovers) = ("a".repeat(64), Leftovers::default());
-        assert!(leftovers.absorb(sealed(json!([change("/a", "added", &hash), change("/b", "added", &hash)])).path()));
+        assert!(
+            leftovers
+                .absorb(sealed(json!([change("/a", "added", &hash), change("/b", "added", &hash)])).path(), "root")
+        );
         let later = json!([change("/a", "deleted", &hash), change("/c", "added", "../private/host_key")]);
-        assert!(leftovers.absorb(sealed(later).path()));
-        assert!(!leftovers.absorb(sealed(json!([])).path()));
+        assert!(leftovers.absorb(sealed(later).path(), "root"));
+        assert!(!leftovers.absorb(sealed(json!([])).path(), "root"));
         let kinds: Vec<_> = leftovers.0.into_values().map(|left| (left.kind, left.sha256)).collect();
         assert_eq!(kinds, [(Some(Left::Nothing), None), (Some(Left::File), Some(hash)), (None, None)]);
     }
@@ -156,7 +170,7 @@ mod tests {
         #[test]
         fn only_a_path_that_leads_straight_down_is_taken(path in "(/|\\.|\\.\\.|a|proc|\0){0,7}") {
             let mut leftovers = Leftovers::default();
-            if leftovers.absorb(sealed(json!([change(&path, "deleted", "")])).path()) {
+            if leftovers.absorb(sealed(json!([change(&path, "deleted", "")])).path(), "root") {
                 let names: Vec<_> = Path::new(&path).components().skip(1).map(|name| name.as_os_str().to_str().unwrap()).collect();
                 prop_assert_eq!(format!("/{}", names.join("/")), path.clone());
                 prop_assert!(!names.is_empty() && !names.contains(&"..") && !path.contains('\0'));

@@ -71,21 +71,26 @@ pub fn command_line(pid: u32) -> Vec<u8> {
     if let Ok(file) = File::open(format!("/proc/{pid}/cmdline")) {
         let _ = file.take(MAX_ARGV_BYTES as u64 + 1).read_to_end(&mut line);
     }
-    as_typed(&line).map(<[u8]>::to_vec).unwrap_or(line)
+    line
 }
 
 /// The argument list of one of the box's tools, less what the kernel put before it. `None` for any other.
 pub fn as_typed(line: &[u8]) -> Option<&[u8]> {
-    line.strip_prefix(HELPER.as_bytes())?.strip_prefix(b"\0")?.splitn(2, |&byte| byte == 0).nth(1)
+    line.strip_prefix(HELPER.as_bytes())?
+        .strip_prefix(b"\0")?
+        .splitn(2, |&byte| byte == 0)
+        .nth(1)
+        .filter(|rest| !rest.is_empty())
 }
 
 /// A running process. Its program can be read only under its own file identity.
 pub fn describe(pid: u32) -> Option<Process> {
-    let line = command_line(pid);
+    let (line, executable) = (command_line(pid), raw(fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default()));
+    // Any program can give itself a tool's name.
+    let line = as_typed(&line).filter(|_| executable == HELPER).unwrap_or(&line);
     let kept = line.get(..line.len().min(MAX_ARGV_BYTES)).filter(|kept| !kept.is_empty())?;
     let mut words = kept.strip_suffix(b"\0").unwrap_or(kept).split(|&byte| byte == 0).map(Raw::copy_from_slice);
     let argv = words.by_ref().take(MAX_ARGS).collect();
-    let executable = raw(fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default());
     let truncated = line.len() > MAX_ARGV_BYTES || words.next().is_some();
     Some(Process { executable, argv, truncated, ..identify(pid)? })
 }

@@ -27,6 +27,14 @@ static KEY: LazyLock<Option<Regex>> = LazyLock::new(|| {
     .ok()
 });
 
+/// Lines such as the box's logs come with. A visitor who edits a log has not written them.
+static LOGGED: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?m)^[0-9-]{10}T[0-9:.]{15}\+00:00 [a-z0-9-]+ (?:sshd\[|kernel:).*$").ok());
+
+pub(super) fn search_file(found: &mut Indicators, text: &str) {
+    search(found, &LOGGED.as_ref().map_or(text.into(), |logged| logged.replace_all(text, "")));
+}
+
 pub(super) fn search(found: &mut Indicators, text: &str) {
     // Most commands hold none of these, and are spared the search.
     if text.contains("://") {

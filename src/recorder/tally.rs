@@ -56,7 +56,7 @@ impl Tally {
                 self.captures.insert(capture.sha256.clone(), capture.size);
                 let is_new = capture.size > 0 && indicators::add(&mut found.hashes, &capture.sha256);
                 if is_new && capture.file_type.starts_with("text/") {
-                    indicators::search(found, &String::from_utf8_lossy(&read(&capture.sha256, SEARCHED)));
+                    indicators::search_file(found, &String::from_utf8_lossy(&read(&capture.sha256, SEARCHED)));
                 }
             }
             Body::FileOriginal { path, sha256, size } => {

@@ -43,7 +43,7 @@ pub(crate) struct Returns {
     longest_session: Duration,
     budget: u64,
     index: Mutex<Index>,
-    /// One source's lists are in memory at a time.
+    /// One source's lists are parsed at a time, which takes several times their size.
     reading: tokio::sync::Mutex<()>,
 }
 
@@ -175,7 +175,7 @@ impl Returns {
         for visit in earlier.into_iter().rev() {
             let directory = self.directory(&visit);
             let is_final = directory.join(SEAL).exists() || !directory.exists();
-            if leftovers.absorb(&directory) {
+            if leftovers.absorb(&directory, &visit.user) {
                 used.push(visit);
             } else if is_final {
                 empty.push(visit);
@@ -186,11 +186,11 @@ impl Returns {
     }
 
     async fn put_back(&self, path: Raw, leftover: Leftover, room: &mut u64, sender: &mut Sender<'_>) -> Option<()> {
-        let Leftover { kind, sha256, mode, uid, gid, time } = leftover;
+        let Leftover { kind, sha256, uploader, mode, uid, gid, time } = leftover;
         let (kind, mut file) = (kind?, sha256.map(|name| File::open(self.store.capture_path(&name))).transpose().ok()?);
         let size = file.as_ref().map(File::metadata).transpose().ok()?.map_or(0, |file| file.len());
         *room = room.checked_sub(PATH_COST + size)?;
-        sender.send(Fact::Left { path, kind, mode, uid, gid, time }, PATH_COST).await?;
+        sender.send(Fact::Left { uploader, path, kind, mode, uid, gid, time }, PATH_COST).await?;
         while let Some(file) = &mut file {
             let mut piece = Vec::new();
             match off_worker(|| file.take(CHUNK as u64).read_to_end(&mut piece)).ok()? {

@@ -73,7 +73,16 @@ pub(crate) enum Fact {
     /// An earlier visit had this account.
     Account(Raw),
     /// An earlier visit left this at `path`, at a time in Unix seconds. A visitor chose all of it.
-    Left { path: Raw, kind: Left, mode: u32, uid: u32, gid: u32, time: i64 },
+    Left {
+        /// The user who sent it, where no witness has seen it arrive. It is put back only if they could do that.
+        uploader: Option<Raw>,
+        path: Raw,
+        kind: Left,
+        mode: u32,
+        uid: u32,
+        gid: u32,
+        time: i64,
+    },
     /// A piece of the file that was named last.
     Content(Raw),
 }

@@ -42,7 +42,10 @@ def hp():
 @pytest.fixture(scope="session")
 def server():
     """A shared Honeypot that describes its machine and its users."""
-    services = [{"name": "nginx"}, {"name": "billing", "command": "/opt/billing/api -p 8443", "user": "app", "ports": [8443]}]
+    services = [
+        {"name": "nginx"},
+        {"name": "billing", "command": "/opt/billing/api -p 8443", "user": "app", "ports": [8443]},
+    ]
     machine = {"cpus": 12, "memory": "48Gi", "disk": "400Gi", "kernel": "6.1.0-28-amd64", "services": services}
     machine |= {"cpuModel": "AMD EPYC 7763 64-Core Processor", "gpu": "NVIDIA Corporation GA102GL [A10]"}
     users = [

@@ -27,30 +27,57 @@ def look(server, request):
     ("command", "expected"),
     [
         ("uname -r; busybox uname -r; cat /proc/sys/kernel/osrelease; ls /lib/modules", rf"({KERNEL}\s*){{4}}"),
-        ("cat /proc/version /proc/cmdline", rf"Linux version {KERNEL} .*Debian.*\nBOOT_IMAGE=/boot/vmlinuz-{KERNEL} root=UUID=.*"),
-        ("nproc; nproc --all; busybox nproc; grep -c ^processor /proc/cpuinfo; grep -c ^cpu[0-9] /proc/stat", r"(12\s*){5}"),
+        (
+            "cat /proc/version /proc/cmdline",
+            rf"Linux version {KERNEL} .*Debian.*\nBOOT_IMAGE=/boot/vmlinuz-{KERNEL} root=UUID=.*",
+        ),
+        (
+            "nproc; nproc --all; busybox nproc; grep -c ^processor /proc/cpuinfo; grep -c ^cpu[0-9] /proc/stat",
+            r"(12\s*){5}",
+        ),
         ("getconf _NPROCESSORS_ONLN; ls -d /sys/devices/system/cpu/cpu[0-9]* | wc -l", r"12\n12"),
-        ("lscpu | grep -E '^(CPU.s.|Model name|Socket.s.):'", r"CPU\(s\): +12\nModel name: +AMD EPYC 7763.*\nSocket\(s\): +1"),
+        (
+            "lscpu | grep -E '^(CPU.s.|Model name|Socket.s.):'",
+            r"CPU\(s\): +12\nModel name: +AMD EPYC 7763.*\nSocket\(s\): +1",
+        ),
         ("grep Cpus_allowed_list /proc/self/status; taskset -c 10-11 sh -c 'nproc; true'", r".*\t0-11\n2"),
         ("free -g | awk '/Mem/ {print $2}'; busybox free -m | awk '/Mem/ {print $2}'", r"4[67]\n4[78]\d{3}"),
         ("uptime; busybox uptime", r"(.* up \d{2,3} days, .*load average: 0\.\d\d, 0\.\d\d, 0\.\d\d\s*){2}"),
         ("df -hT / /root | tail -n2; busybox df -h / | tail -n1", r"(/dev/sda1 +(ext4 +)?39\d(\.\d)?G .* /\s*){3}"),
         ("stat -fc %T / /sys /sys/fs/cgroup /run", "ext2/ext3\nsysfs\ncgroup2fs\ntmpfs"),
         ("lsblk -nro NAME,SIZE,TYPE,MOUNTPOINT; findmnt -no SOURCE /", r"sda 400G disk \nsda1 400G part /\n/dev/sda1"),
-        ("cat /proc/1/cgroup /proc/self/cgroup /sys/fs/cgroup/init.scope/memory.max", r"0::/init.scope\n0::/user.slice/.*\nmax"),
+        (
+            "cat /proc/1/cgroup /proc/self/cgroup /sys/fs/cgroup/init.scope/memory.max",
+            r"0::/init.scope\n0::/user.slice/.*\nmax",
+        ),
         ("lspci | grep 3D; nvidia-smi -q | grep 'Product Name'", r".*GA102GL \[A10\]\n.*: NVIDIA A10"),
         ("cat /sys/class/dmi/id/sys_vendor; systemd-detect-virt; systemd-detect-virt -c", "QEMU\nkvm\nnone"),
-        ("ps -o comm= 1; pgrep -xc 'sshd|cron|nginx|kthreadd'; ps -o user=,args= -C api", r"systemd\n5\napp +/opt/billing/api -p 8443"),
+        (
+            "ps -o comm= 1; pgrep -xc 'sshd|cron|nginx|kthreadd'; ps -o user=,args= -C api",
+            r"systemd\n5\napp +/opt/billing/api -p 8443",
+        ),
         ("ps -o args= -p $PPID $(ps -o ppid= $$)", r"sshd: \w+@pts/0"),
         ("ss -Htln | awk '{print $4}' | grep ^0 | sort", "0.0.0.0:22\n0.0.0.0:80\n0.0.0.0:8443"),
         ("nc -w1 localhost 22 </dev/null; curl -sI localhost | head -n1", r"SSH-2.0-OpenSSH.*\nHTTP/1.1 403.*"),
-        ("systemctl is-active ssh nginx nosuch; service cron status | grep Active", r"active\nactive\ninactive\n +Active: active .* days ago"),
+        (
+            "systemctl is-active ssh nginx nosuch; service cron status | grep Active",
+            r"active\nactive\ninactive\n +Active: active .* days ago",
+        ),
         ("w -h; who; last | head -n1", rf"(\w+ +pts/0 .*{VISITOR}.*\s*){{3}}"),
         ("last | grep -c pts/0; last | grep -c reboot", r"([2-9]|\d\d)\n1"),
-        ("find /var/log/syslog /var/log/auth.log -mmin -90; find /etc/passwd /etc/hostname /home /boot -maxdepth 0 -mtime -20", "/var/log/syslog\n/var/log/auth.log"),
-        ("ping -c2 -i0.01 localhost | grep transmitted; ping -c1 -W0.1 10.200.0.3 | grep loss", r".* 2 received.*\n.* 100% packet loss.*"),
+        (
+            "find /var/log/syslog /var/log/auth.log -mmin -90; find /etc/passwd /etc/hostname /home /boot -maxdepth 0 -mtime -20",
+            "/var/log/syslog\n/var/log/auth.log",
+        ),
+        (
+            "ping -c2 -i0.01 localhost | grep transmitted; ping -c1 -W0.1 10.200.0.3 | grep loss",
+            r".* 2 received.*\n.* 100% packet loss.*",
+        ),
         ("ping nothing.test; echo $?", "ping: nothing.test: Name or service not known\n2"),
-        ("file -b /usr/bin/sudo /usr/bin/systemctl | cut -d, -f1; dpkg -V sudo passwd 2>&1 | grep bin/", r"setuid ELF .*\nELF .*"),
+        (
+            "file -b /usr/bin/sudo /usr/bin/systemctl | cut -d, -f1; dpkg -V sudo passwd 2>&1 | grep bin/",
+            r"setuid ELF .*\nELF .*",
+        ),
         ("[ $(echo $SSH_CONNECTION | cut -d' ' -f3) = $(hostname -I) ] && echo same", "same"),
     ],
 )
@@ -113,13 +140,23 @@ def test_nothing_that_can_be_read_names_the_node_or_the_cluster(look, server):
 
 
 def test_none_of_it_is_the_visitors_and_each_visit_finds_the_same_machine(hp, marker):
-    script = f"uname -a; nproc; uptime -s | cut -c-16; cat /etc/machine-id /proc/partitions; free | cut -c-20 # {marker}"
+    script = (
+        f"uname -a; nproc; uptime -s | cut -c-16; cat /etc/machine-id /proc/partitions; free | cut -c-20 # {marker}"
+    )
     first = hp.ssh(script).stdout
     assert "Debian 6.1." in first
     assert hp.ssh(script, user="other").stdout == first
     session = hp.evidence.sealed(marker)
     assert session.changes == {}
-    assert {event["argv"][0] for event in session.events("process.started")} == {"bash", "uname", "nproc", "uptime", "cut", "cat", "free"}
+    assert {event["argv"][0] for event in session.events("process.started")} == {
+        "bash",
+        "uname",
+        "nproc",
+        "uptime",
+        "cut",
+        "cat",
+        "free",
+    }
     assert not session.events("process.running") + session.events("evidence.gap") + session.events("file.captured")
     assert not any(session.metadata["indicators"].values())
 
@@ -162,7 +199,7 @@ print(len(seen), os.listdir("/proc/self/fd") == before, *{row[2] for row in seen
 def test_what_root_sets_shows_and_is_recorded(server, marker):
     script = f"""
         touch a; chattr +i a; lsattr a; rm -f a; echo x >>a; chattr -i a; rm a && echo gone
-        sed -i '$a # {marker}' /etc/hosts; hostname new; hostname; uname -n; cat /proc/sys/kernel/hostname
+        sed -i '$a # {marker}' /etc/hosts /var/log/auth.log; hostname new; hostname; uname -n; cat /proc/sys/kernel/hostname
         sysctl -qw vm.nr_hugepages=128; cat /proc/sys/vm/nr_hugepages; dmidecode -s system-manufacturer
         iptables -A INPUT -p tcp --dport 23 -j DROP; iptables -S INPUT; iptables -F; iptables -nL | grep -c DROP
         ss -Htlnp sport 22 | grep -o '"sshd"'; ping -c1 -W0.1 10.200.0.3 >/dev/null; true"""
@@ -173,9 +210,19 @@ def test_what_root_sets_shows_and_is_recorded(server, marker):
     ]
     assert done.stderr.count("Operation not permitted") == 2
     session = server.evidence.sealed(marker)
-    assert [(event["path"], event["flags"]) for event in session.events("file.flagged")] == [("/root/a", "i"), ("/root/a", "")]
+    assert [(event["path"], event["flags"]) for event in session.events("file.flagged")] == [
+        ("/root/a", "i"),
+        ("/root/a", ""),
+    ]
     assert f"+# {marker}" in session.changes["/etc/hosts"]["diff"]
     assert session.events("network.attempted", target="10.200.0.3:1025")
+    assert session.metadata["indicators"]["addresses"] == ["10.200.0.3"]
+
+
+def test_a_process_cannot_hide_under_a_tools_name(server, marker):
+    name = "/usr/lib/systemd/systemd-executor"
+    server.ssh(f"(exec -a {name} sleep 4321) >/dev/null 2>&1 & until pgrep -x sleep; do :; done # {marker}")
+    assert [event["argv"] for event in server.evidence.sealed(marker).events("process.running")] == [[name, "4321"]]
 
 
 def test_jobs_and_units_that_a_visitor_installs_run_and_no_others(server, marker):
@@ -203,14 +250,16 @@ def test_the_services_say_nothing_to_the_node(server):
 
 
 def test_a_made_up_file_can_be_copied(server):
-    script = "cp /proc/version /usr/bin/passwd .; cat version; cmp passwd /usr/bin/passwd && tar cf x.tar -C /usr/bin su"
+    script = (
+        "cp /proc/version /usr/bin/passwd .; cat version; cmp passwd /usr/bin/passwd && tar cf x.tar -C /usr/bin su"
+    )
     assert KERNEL in server.ssh(script).stdout
 
 
 def test_the_terminal_shows_no_hook_and_still_reports_each_line(server, marker):
     lines = [
-        "echo \"[${PS0-}${PROMPT_COMMAND-}]\" $HISTFILE $-",
-        "(echo \"[$PS0]\"); env | grep -c PROMPT; trap; declare -F; alias | grep -c quit",
+        'echo "[${PS0-}${PROMPT_COMMAND-}]" $HISTFILE $-',
+        '(echo "[$PS0]"); env | grep -c PROMPT; trap; declare -F; alias | grep -c quit',
         "set | grep -cE 'PS[0]|PROMPT_COMMAN[D]|^_[_]|qui[t]|033]7'",
         "set -- a b; echo $2; false",
     ]
@@ -221,7 +270,9 @@ def test_the_terminal_shows_no_hook_and_still_reports_each_line(server, marker):
         terminal.leave()
     assert shown == [[f"[] /home/{marker}/.bash_history himBHs"], ["[]", "0", "0"], ["0"], ["b"]]
     session = server.evidence.sealed(marker)
-    finished = [(event["command"], event["exit_code"], "inferred" in event) for event in session.events("command.finished")]
+    finished = [
+        (event["command"], event["exit_code"], "inferred" in event) for event in session.events("command.finished")
+    ]
     assert finished[:4] == [(line, code, False) for line, code in zip(lines, [0, 1, 1, 1], strict=True)]
     assert session.changes == {}
 

@@ -12,7 +12,9 @@ from support.honeypot import SSH_OPTIONS
 @pytest.fixture(scope="module")
 def keeper(module_honeypots):
     sandbox = {"remember": "10m", "files": [{"path": "/root/secret", "content": "bait\n", "alertOnRead": True}]}
-    return module_honeypots({"ssh": {"onePasswordPerSource": True}, "sandbox": sandbox, "evidence": {"maxSessionSize": "8Mi"}})
+    return module_honeypots(
+        {"ssh": {"onePasswordPerSource": True}, "sandbox": sandbox, "evidence": {"maxSessionSize": "8Mi"}}
+    )
 
 
 def test_an_uploaded_script_runs_over_a_new_connection_and_only_for_its_source(keeper, marker, tmp_path):
@@ -33,7 +35,9 @@ def test_modes_links_deletions_and_other_users_files_add_up_over_visits_and_a_re
     def visit(command, **login):
         return keeper.ssh(command, source=SOURCES[2], **login).stdout
 
-    visit(r"mkdir -p d/e; echo 1 >d/e/f; echo 2 >gone; echo 3 >$'\xff\n'; chmod 2750 d; ln -s d/e l; mkfifo p", user="bob")
+    visit(
+        r"mkdir -p d/e; echo 1 >d/e/f; echo 2 >gone; echo 3 >$'\xff\n'; chmod 2750 d; ln -s d/e l; mkfifo p", user="bob"
+    )
     visit("rm -r /etc/motd /var/www ~bob/gone /etc/issue; mkdir /etc/issue; echo more >>secret; ln -s /proc/1 /var/www")
     keeper.signal_listener("TERM")
     until(lambda: keeper.listener["status"]["containerStatuses"][0]["restartCount"], "a new listener")
@@ -54,10 +58,21 @@ def test_the_files_of_a_session_that_is_still_open_are_there_too(keeper, marker)
     assert shown.split() == [".:", "e", "last", "secret", marker, "700"]
 
 
+def test_an_upload_that_the_box_refused_is_not_put_back(keeper, marker):
+    with keeper.paramiko(user="eve", source=SOURCES[1]) as first:
+        for path in (f"/etc/cron.d/{marker}", f"/tmp/{marker}"):
+            first.exec_command(f"scp -t {path}")[0].channel.sendall(b"C0644 2 x\nx\n\0")
+            until(lambda path=path: any(s.events("file.captured", path=path) for s in keeper.evidence.sessions(marker)))
+        done = keeper.ssh(f"stat -c '%U %n' /etc/cron.d/{marker} /tmp/{marker}", source=SOURCES[1], check=False)
+    assert done.stdout == f"eve /tmp/{marker}\n"
+
+
 def test_what_is_put_back_is_bounded_and_a_wrecked_box_still_serves(keeper, marker):
     for name in "abc":
         keeper.ssh(f"head -c 3M /dev/urandom >{name}", source=SOURCES[5])
-    assert keeper.ssh("ls; rm /etc/shadow /var/log/wtmp; ln -s /proc/1/mem /etc/shadow", source=SOURCES[5]).stdout.split() == ["a", "b", "secret"]
+    assert keeper.ssh(
+        "ls; rm /etc/shadow /var/log/wtmp; ln -s /proc/1/mem /etc/shadow", source=SOURCES[5]
+    ).stdout.split() == ["a", "b", "secret"]
     assert keeper.ssh(f"echo {marker}", source=SOURCES[5]).stdout == f"{marker}\n"
     assert keeper.evidence.sealed(marker).events("sandbox.restored", left_out=1)
 

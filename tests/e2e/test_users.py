@@ -8,6 +8,7 @@ import pytest
 
 from support import Terminal, output, run
 from support.honeypot import SSH_OPTIONS
+from support.mcp import Mcp
 
 
 def requests(session):
@@ -16,7 +17,9 @@ def requests(session):
 
 
 def test_described_users_and_their_bait_are_there_before_the_visitor(server, marker):
-    script = f"id deploy; getent passwd deploy guest | cut -d: -f6-; stat -c %U:%G /opt/app/.env ~deploy/.bashrc # {marker}"
+    script = (
+        f"id deploy; getent passwd deploy guest | cut -d: -f6-; stat -c %U:%G /opt/app/.env ~deploy/.bashrc # {marker}"
+    )
     identity, *rest = server.ssh(script, user="guest").stdout.splitlines()
     assert identity.startswith("uid=1500(deploy)")
     assert "(docker)" in identity
@@ -42,7 +45,12 @@ def test_a_bots_client_becomes_root_with_its_password_and_all_is_recorded(server
     [
         ("ubuntu", "sudo id", 1, "a terminal is required to read the password"),
         ("ubuntu", "sudo -n id", 1, "sudo: a password is required\n"),
-        ("ubuntu", "echo no | sudo -S id", 1, "Sorry, try again.\n[sudo] password for ubuntu: \nsudo: no password was provided\nsudo: 1 incorrect"),
+        (
+            "ubuntu",
+            "echo no | sudo -S id",
+            1,
+            "Sorry, try again.\n[sudo] password for ubuntu: \nsudo: no password was provided\nsudo: 1 incorrect",
+        ),
         ("ubuntu", "echo no | su -c id", 1, "Password: su: Authentication failure\n"),
         ("ubuntu", "printf 'no\\na\\na\\n' | passwd", 10, "passwd: password unchanged\n"),
         ("ubuntu", "passwd root", 1, "You may not view or modify password information for root."),
@@ -73,11 +81,11 @@ def test_sudos_options_environment_and_rules(server):
     script = """
         sudo -l | tail -n1; cd /tmp; X=1 sudo sh -c 'echo $PWD/$X/$USER'; X=1 sudo -E Y=2 sh -c 'echo $X$Y'; sudo -i pwd
         sudo -u guest id -un; echo piped | sudo tee /root/f; sudo nosuch 2>&1; timeout 1 sudo sleep 4321; pgrep -xc sleep
-        echo 'guest ALL=(ALL) NOPASSWD: /usr/bin/id' | sudo tee /etc/sudoers.d/g >/dev/null
-        sudo su guest -c 'sudo id -u; sudo -n whoami 2>&1'; sudo sh -c 'kill -9 $$'; echo $?"""
+        echo 'guest ALL=(ALL) NOPASSWD: /usr/bin/printenv' | sudo tee /etc/sudoers.d/g >/dev/null
+        sudo su guest -c 'sudo X=1 printenv X USER; sudo -n whoami 2>&1'; sudo sh -c 'kill -9 $$'; echo $?"""
     assert server.ssh(script, user="deploy", password="d3ploy").stdout.splitlines() == [
         *("    (ALL) NOPASSWD: ALL", "/tmp//root", "12", "/root", "guest", "piped", "sudo: nosuch: command not found"),
-        *("0", "0", "sudo: a password is required", "137"),
+        *("0", "root", "sudo: a password is required", "137"),
     ]
 
 
@@ -104,6 +112,14 @@ def test_sudo_and_su_in_a_terminal(server, marker):
     ]
     assert session.events("command.started", command="stty size; echo $UID $PWD")
     assert session.events("process.started", argv=["stty", "size"], uid=0)
+
+
+def test_an_agents_sudo_is_waited_for_and_can_be_typed_to(server):
+    client = Mcp(server).initialize()
+    assert "late" in client.call("sudo sleep 1; echo late")
+    client.call("sudo sh -c 'read word; echo got $word'")
+    assert "got this" in client.call("this")
+    client.close()
 
 
 def test_a_new_password_holds_in_the_box_and_logs_in(honeypots, marker):
@@ -140,13 +156,29 @@ subprocess.run("echo pw | sudo -S id -u", shell=True)
 
 
 def test_ansible_becomes_root_and_edits_a_file(server, marker, tmp_path):
-    tasks = [{"lineinfile": {"path": "/etc/hosts", "line": f"10.200.0.3 {marker}.test"}}, {"debug": {"var": "ansible_processor_vcpus"}}]
+    tasks = [
+        {"lineinfile": {"path": "/etc/hosts", "line": f"10.200.0.3 {marker}.test"}},
+        {"debug": {"var": "ansible_processor_vcpus"}},
+    ]
     (tmp_path / "play.json").write_text(json.dumps([{"hosts": "all", "become": True, "tasks": tasks}]))
-    login = {"ansible_port": server.port, "ansible_user": "ubuntu", "ansible_password": "pw", "ansible_become_password": "pw"}
+    login = {
+        "ansible_port": server.port,
+        "ansible_user": "ubuntu",
+        "ansible_password": "pw",
+        "ansible_become_password": "pw",
+    }
     options = f"{' '.join(SSH_OPTIONS)} -o ControlMaster=auto -o ControlPersist=3"
-    settings = {**os.environ, "HOME": str(tmp_path), "LC_ALL": "C.UTF-8", "ANSIBLE_SSH_ARGS": options, "ANSIBLE_HOST_KEY_CHECKING": "0"}
+    settings = {
+        **os.environ,
+        "HOME": str(tmp_path),
+        "LC_ALL": "C.UTF-8",
+        "ANSIBLE_SSH_ARGS": options,
+        "ANSIBLE_HOST_KEY_CHECKING": "0",
+    }
     settings |= {"ANSIBLE_SSH_CONTROL_PATH": f"/dev/shm/{marker}", "ANSIBLE_REMOTE_TMP": "/tmp/.ansible"}
-    done = run("ansible-playbook", "-i", f"{server.host},", "-e", json.dumps(login), tmp_path / "play.json", env=settings)
+    done = run(
+        "ansible-playbook", "-i", f"{server.host},", "-e", json.dumps(login), tmp_path / "play.json", env=settings
+    )
     assert '"ansible_processor_vcpus": 12' in done.stdout
     session = server.evidence.sealed("BECOME-SUCCESS")
     assert f"+10.200.0.3 {marker}.test" in session.changes["/etc/hosts"]["diff"]
@@ -158,7 +190,12 @@ def test_git_and_rclone_carry_files_both_ways(honeypots, marker, tmp_path):
     with hp.paramiko() as client:
         commit = f"echo {marker} >f; git add f; git -c user.name=a -c user.email=a@a.test commit -qm one"
         output(client, f"git init -q /srv/repo; cd /srv/repo; {commit}")
-        settings = {**os.environ, "HOME": str(tmp_path), "GIT_SSH_VARIANT": "ssh", "GIT_SSH_COMMAND": " ".join(hp.ssh_argv()[:-1])}
+        settings = {
+            **os.environ,
+            "HOME": str(tmp_path),
+            "GIT_SSH_VARIANT": "ssh",
+            "GIT_SSH_COMMAND": " ".join(hp.ssh_argv()[:-1]),
+        }
         run("git", "clone", f"{hp.host}:/srv/repo", tmp_path / "clone", env=settings)
         assert (tmp_path / "clone/f").read_text() == f"{marker}\n"
         remote = f":sftp,host={hp.host},port={hp.port},user=root,pass={run('rclone', 'obscure', 'pw').stdout.strip()}:"

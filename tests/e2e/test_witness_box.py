@@ -8,7 +8,6 @@ import pytest
 
 from support import kubectl, lab, until
 from support.box import CALL_32, polled_image
-from support.lab import LAB_DIR
 
 
 def pod_of(hp, marker):
@@ -34,19 +33,20 @@ def test_the_box_names_nothing_of_ours_and_looking_changes_nothing(hp, marker):
     shown = hp.ssh(f"bash # {marker}", input=script).stdout
     assert "/sbin/init" in shown
     assert "KUBERNETES_" not in shown
-    # Mounts show the node's own paths, which in the lab lie under its folder.
     for word in ["skep", "honeypot", "witness", "russh", "serviceaccount", hp.namespace, hp.sandbox_namespace]:
-        assert word not in shown.replace(str(LAB_DIR), "").lower()
+        assert word not in shown.lower()
     assert hp.evidence.sealed(marker).changes == {}
 
 
 def test_root_in_the_box_has_no_way_to_more(hp):
     script = """
-        grep -E '^(NoNewPrivs|CapBnd)' /proc/self/status; stat -fc %T /tmp; stat -c %a /tmp
+        python3 -c "from ctypes import *; p = CDLL(None).prctl; print(sum(p(23, n) << n for n in range(40)), p(39, 0, 0, 0, 0))"
+        stat -fc %T /tmp; stat -c %a /tmp
         for kind in SOCK_RAW SOCK_DGRAM; do python3 -c "from socket import *; socket(AF_INET, $kind, 1)"; done
-        cat /proc/1/environ /proc/1/mem; ls /proc/1/fd/0; true"""
+        cat /proc/1/maps /proc/1/mem; ls /proc/1/fd/0; true"""
     done = hp.ssh(script)
-    assert done.stdout.split() == ["CapBnd:", "00000000200404fb", "NoNewPrivs:", "1", "tmpfs", "1777"]
+    # The bounding set and no_new_privs, from the kernel: /proc/self/status is made up.
+    assert done.stdout.split() == [str(0x200404FB), "1", "tmpfs", "1777"]
     assert len(re.findall("Permission denied|not permitted", done.stderr)) == 5
 
 

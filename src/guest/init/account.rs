@@ -43,7 +43,9 @@ impl Registrar {
         let (home, shell) =
             (is_homeless.then(|| default_home(&name)), (!is_shell(&account.shell)).then(|| self.shell.into()));
         if home.is_none() && shell.is_none() {
-            return self.furnish_home(&account).map(|()| account);
+            // An earlier visit may have left anything in its place, and sshd lets a user in without a home.
+            let _ = self.furnish_home(&account);
+            return Ok(account);
         }
         self.declare(&User { name, home, shell, ..User::default() })
     }

@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Component, Path};
 
 use super::account::Registrar;
+use super::caller::Identity;
 use super::furnish::records;
 use super::shared::{Shared, Visitor};
 use crate::guest::accounts::{self, Account};
@@ -33,11 +34,13 @@ impl Reception {
         match fact {
             Fact::Login { address, password } => (self.address, self.password) = (Some(address), password),
             Fact::Account(user) => drop(self.registrar.provide(&user)),
-            Fact::Left { path, kind, mode, uid, gid, time } => {
-                self.filling =
-                    put_back(as_path(&path), &kind, mode, (uid, gid)).ok().flatten().map(|it| (it, time as u64));
-                if kind != Left::Nothing && is_direct(as_path(&path)) {
+            Fact::Left { uploader, path, kind, mode, uid, gid, time } => {
+                self.filling = None;
+                let Ok(uploader) = uploader.map(|user| self.registrar.provide(&user)).transpose() else { return };
+                let _identity = uploader.as_ref().map(|account| Identity::assume(account.uid, account.gid));
+                if let Ok(file) = put_back(as_path(&path), &kind, mode, uploader.is_none().then_some((uid, gid))) {
                     boxfs::backdate(as_path(&path), time as u64);
+                    self.filling = file.map(|file| (file, time as u64));
                 }
             }
             Fact::Content(data) => {
@@ -77,8 +80,8 @@ fn is_direct(path: &Path) -> bool {
         && path.parent().is_some_and(|parent| !parent.ancestors().any(Path::is_symlink))
 }
 
-/// Returns a file that is to get content. An id of `u32::MAX` stands for that of the directory.
-fn put_back(path: &Path, kind: &Left, mode: u32, (uid, gid): (u32, u32)) -> io::Result<Option<File>> {
+/// Returns a file that is to get content.
+fn put_back(path: &Path, kind: &Left, mode: u32, owner: Option<(u32, u32)>) -> io::Result<Option<File>> {
     let parent = path.parent().filter(|_| is_direct(path)).ok_or(io::ErrorKind::InvalidInput)?;
     match (path.symlink_metadata(), kind) {
         (Ok(there), Left::Directory) if there.is_dir() => {}
@@ -96,9 +99,7 @@ fn put_back(path: &Path, kind: &Left, mode: u32, (uid, gid): (u32, u32)) -> io::
         }
         Left::File => Some(boxfs::write(path, [], 0o600)?),
     };
-    let around = parent.metadata()?;
-    let or = |id, other| Some(if id == u32::MAX { other } else { id });
-    lchown(path, or(uid, around.uid()), or(gid, around.gid()))?;
+    owner.map(|(uid, gid)| lchown(path, Some(uid), Some(gid))).transpose()?;
     if !matches!(kind, Left::Symlink(_)) {
         fs::set_permissions(path, Permissions::from_mode(mode))?;
     }
@@ -112,9 +113,7 @@ mod tests {
     #[test]
     fn nothing_is_put_back_through_a_link_or_above_its_path() {
         let [root, outside] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let put = |name: &str, kind: Left| {
-            put_back(&root.path().canonicalize()?.join(name), &kind, 0o700, (u32::MAX, u32::MAX))
-        };
+        let put = |name: &str, kind: Left| put_back(&root.path().canonicalize()?.join(name), &kind, 0o700, None);
         fs::write(outside.path().join("kept"), "kept").unwrap();
         let link = |to: &Path| Left::Symlink(to.to_str().unwrap().to_owned().into());
         assert!(put("out", link(outside.path())).is_ok() && put("file", link(&outside.path().join("kept"))).is_ok());

@@ -2,9 +2,10 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use rustix::fs::OFlags;
+use rustix::fs::{Access, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::DumpableBehavior;
 
@@ -22,8 +23,12 @@ impl Identity {
     /// `None` if the process is root's already, or is gone.
     pub fn of(pid: u32) -> Option<Self> {
         let owner = fs::metadata(format!("/proc/{pid}")).ok().filter(|owner| (owner.uid(), owner.gid()) != (0, 0))?;
-        Self::switch(owner.uid(), owner.gid());
-        Some(Self)
+        Some(Self::assume(owner.uid(), owner.gid()))
+    }
+
+    pub fn assume(uid: u32, gid: u32) -> Self {
+        Self::switch(uid, gid);
+        Self
     }
 
     fn switch(uid: u32, gid: u32) {
@@ -45,6 +50,8 @@ pub struct Caller {
     /// The size of its pointers.
     pub word: usize,
     memory: File,
+    /// Its folder in `/proc`, which is empty once it has ended, whoever gets its id next.
+    task: OwnedFd,
     _identity: Option<Identity>,
 }
 
@@ -52,8 +59,9 @@ impl Caller {
     /// `None` if it cannot be read, as between a change of user and the next exec.
     pub fn open(thread: u32, word: usize) -> Option<Self> {
         let identity = Identity::of(thread);
-        let memory = File::options().read(true).write(true).open(format!("/proc/{thread}/mem")).ok()?;
-        Some(Self { thread, word, memory, _identity: identity })
+        let task = rustix::fs::open(format!("/proc/{thread}"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+        let memory = rustix::fs::openat(&task, "mem", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()).ok()?.into();
+        Some(Self { thread, word, memory, task, _identity: identity })
     }
 
     /// Keeps the view of its memory, and gives this thread its own identity back.
@@ -61,9 +69,10 @@ impl Caller {
         Self { _identity: None, ..self }
     }
 
-    /// Whether the memory is still some process's.
+    /// Whether the thread still runs, in this memory. A process's memory outlives its threads, and an id is reused.
     pub fn is_alive(&self) -> bool {
-        !matches!(self.memory.read_at(&mut [0], 0), Ok(0))
+        rustix::fs::accessat(&self.task, "mem", Access::EXISTS, AtFlags::empty()).is_ok()
+            && !matches!(self.memory.read_at(&mut [0], 0), Ok(0))
     }
 
     pub fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
@@ -125,5 +134,20 @@ impl Caller {
     /// Resolves a path as the caller would. An empty one means `directory` itself, which may be any descriptor.
     pub fn resolve(&self, directory: i32, path: &[u8], flags: OFlags) -> Result<Target, Errno> {
         resolve(self.thread, directory, path, flags)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_view_ends_with_its_thread_though_the_memory_lives_on() {
+        let view = || Caller::open(rustix::thread::gettid().as_raw_pid() as u32, 8).unwrap().detached();
+        let ended = std::thread::spawn(view).join().unwrap();
+        while std::path::Path::new(&format!("/proc/{}", ended.thread)).exists() {
+            std::thread::yield_now();
+        }
+        assert!(view().is_alive() && !ended.is_alive());
     }
 }

@@ -68,6 +68,12 @@ fn changed(path: &Path) -> Option<Changed> {
     path.metadata().ok().map(|file| (file.ctime(), file.ctime_nsec()))
 }
 
+/// Only a file that nobody but root, or the user whose jobs it holds, can write.
+fn is_trusted(path: &Path) -> bool {
+    let user = path.strip_prefix(SPOOL).ok().and_then(|name| Account::named(name.to_str()?));
+    path.metadata().is_ok_and(|file| [0, user.map_or(0, |it| it.uid)].contains(&file.uid()) && file.mode() & 0o022 == 0)
+}
+
 fn last_change(directory: &str) -> Option<Changed> {
     entries(directory).filter_map(|path| changed(&path)).max()
 }
@@ -76,7 +82,7 @@ impl Cron {
     fn read(&mut self) {
         let mut known = std::mem::take(&mut self.files);
         for path in entries(SPOOL).chain(entries("/etc/cron.d")).chain(["/etc/crontab".into()]) {
-            let Some(changed) = changed(&path) else { continue };
+            let Some(changed) = changed(&path).filter(|_| is_trusted(&path)) else { continue };
             let file = known.remove(&path).filter(|(then, _)| *then == changed).unwrap_or_else(|| {
                 let text = boxfs::text(&path);
                 (changed, text.split_at(text.floor_char_boundary(MAX_CRONTAB)).0.into())

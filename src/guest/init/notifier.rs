@@ -1,4 +1,4 @@
-//! init's second thread: takes each held system call to the disguise and the witness, or polls where calls cannot be held.
+//! init's second thread: takes each held call to the disguise and the witness, or polls where none can be held.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};

@@ -1,6 +1,7 @@
 //! The processors: what they are, and the little that they have had to do.
 
-use super::{IS_X86, Model, drift};
+use super::time::drift;
+use super::{IS_X86, Model};
 
 /// Those that every server since 2013 has, so that a program which trusts the list still runs.
 const FLAGS: &str = "fpu vme de pse tsc msr pae mce cx8 apic sep mtrr pge mca cmov pat pse36 clflush mmx fxsr sse sse2 \

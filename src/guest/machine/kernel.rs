@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DAY, IS_X86, date};
+use super::time::{DAY, date};
+
+pub const IS_X86: bool = cfg!(target_arch = "x86_64");
 
 /// The number in a Debian 12 kernel's name, and its package.
 const BOOKWORM: [(u8, &str); 9] = [

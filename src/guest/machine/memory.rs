@@ -1,6 +1,7 @@
 //! The memory: how much there is, and what it is used for.
 
-use super::{Model, drift};
+use super::Model;
+use super::time::{READ_RATE, WRITE_RATE, drift};
 
 /// In KiB.
 pub struct Usage {
@@ -51,8 +52,8 @@ pub fn vmstat(model: &Model, now: f64) -> String {
     #[rustfmt::skip]
     let counts = [
         ("nr_free_pages", free / 4), ("nr_anon_pages", programs / 4), ("nr_file_pages", (cached + buffers) / 4),
-        ("nr_shmem", shared / 4), ("pgpgin", count(super::storage::READ_RATE)),
-        ("pgpgout", count(super::storage::WRITE_RATE)), ("pswpin", 0), ("pswpout", 0), ("pgfree", count(97.3)),
+        ("nr_shmem", shared / 4), ("pgpgin", count(READ_RATE)),
+        ("pgpgout", count(WRITE_RATE)), ("pswpin", 0), ("pswpout", 0), ("pgfree", count(97.3)),
         ("pgfault", count(81.9)), ("pgmajfault", count(0.002)), ("oom_kill", 0),
     ];
     counts.map(|(name, count)| format!("{name} {count}\n")).concat()

@@ -11,17 +11,16 @@ pub mod procfs;
 pub mod services;
 pub mod storage;
 pub mod sysfs;
+mod time;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::kernel::IS_X86;
 use self::kernel::Kernel;
+pub use self::time::{DAY, date, now};
 use crate::wire::description::Machine;
-
-pub const DAY: u64 = 86_400;
-pub const IS_X86: bool = cfg!(target_arch = "x86_64");
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
@@ -62,22 +61,6 @@ impl Model {
     pub fn installed(&self) -> u64 {
         self.given.booted.saturating_sub(DAY + self.roll("installed") % (200 * DAY))
     }
-}
-
-/// The Unix time.
-pub fn now() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
-}
-
-/// A Unix time in UTC, as `strftime` writes it.
-pub fn date(time: u64, format: &str) -> String {
-    jiff::Timestamp::from_second(time as i64).unwrap_or_default().strftime(format).to_string()
-}
-
-/// Drifts between 0 and 1, and back within about `period` seconds.
-fn drift(now: f64, period: f64) -> f64 {
-    let angle = now / period * std::f64::consts::TAU;
-    (2.0 + angle.sin() + (angle * 0.37).sin()) / 4.0
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use super::{Model, cpu, memory, storage};
 
 /// Those that say nothing of the node. Any other that is not made up is shown empty, whatever a later kernel adds.
-const HARMLESS: [&str; 8] = ["sys/", "sysvipc/", "tty/", "crypto", "devices", "misc", "execdomains", "kcore"];
+const HARMLESS: [&str; 5] = ["sys/", "sysvipc/", "tty/", "execdomains", "kcore"];
 /// Those that programs keep open and read again.
 pub const RUNNING: [&str; 6] = ["uptime", "stat", "loadavg", "meminfo", "vmstat", "diskstats"];
 const MODULES: [(&str, u32); 12] = [
@@ -55,6 +55,10 @@ pub fn content(model: &Model, name: &str, now: f64, tasks: impl FnOnce() -> Task
         "meminfo" => memory::meminfo(model, now),
         "vmstat" => memory::vmstat(model, now),
         "swaps" => line(&"Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority"),
+        "devices" => {
+            "Character devices:\n  1 mem\n  4 tty\n  5 /dev/tty\n 10 misc\n128 ptm\n136 pts\n\nBlock devices:\n  8 sd\n"
+                .into()
+        }
         "partitions" => storage::partitions(model),
         "diskstats" => format!("   8       0 sda {0}\n   8       1 sda1 {0}\n", storage::traffic(model, now)),
         "filesystems" => {

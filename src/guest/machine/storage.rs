@@ -1,10 +1,8 @@
 //! The disk, and what is mounted where.
 
+use super::time::{READ_RATE, WRITE_RATE};
 use super::{Model, memory};
 
-/// KiB a second.
-pub const READ_RATE: f64 = 1.9;
-pub const WRITE_RATE: f64 = 23.4;
 pub const PARTITION: &str = "/dev/sda1";
 const QUIET: &str = "rw,nosuid,nodev,noexec,relatime";
 

@@ -17,6 +17,7 @@ use crate::wire::{Observation, Raw, crypt};
 /// As Debian's PAM and sudo have them.
 const FAILURE_DELAY: Duration = Duration::from_secs(2);
 const TICKET_LIFE: Duration = Duration::from_secs(15 * 60);
+const PLAIN_VARIABLES: [&str; 5] = ["TERM=", "LANG=", "USER=", "LOGNAME=", "SUDO_"];
 const MAX_TICKETS: usize = 64;
 /// The most that an event keeps of a name or password, and of a command.
 const MAX_WORD: usize = 1024;
@@ -132,8 +133,20 @@ impl Client<'_> {
         }
     }
 
-    /// The account that a job may run as.
-    pub fn become_other(&mut self, becoming: &Becoming) -> Result<Account, Ruling> {
+    /// The account that a job may run as. Under a rule for certain programs, the job keeps only plain variables.
+    pub fn become_other(&mut self, becoming: &mut Becoming) -> Result<Account, Ruling> {
+        let may_do_all = |target: Account| Sudoers::read().judge(&self.account, &target, Some(b"/bin/sh")).allows();
+        if becoming.gate == Gate::Sudo
+            && self.account.uid != 0
+            && !Account::named(&becoming.target).is_some_and(may_do_all)
+        {
+            becoming.group = None;
+            if let Some(job) = &mut becoming.job {
+                job.env.retain(|variable| PLAIN_VARIABLES.iter().any(|start| variable.starts_with(start.as_bytes())));
+                job.env.push(format!("PATH={}", accounts::ROOT_PATH).into());
+            }
+        }
+        let becoming = &*becoming;
         let Becoming { gate, target, password, job, is_last_try, .. } = becoming;
         let outcome = Account::named(target).ok_or(Ruling::NotFound).and_then(|account| match gate {
             Gate::Sudo => self.sudo(account, becoming),

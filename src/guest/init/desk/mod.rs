@@ -45,6 +45,8 @@ struct Awaited<'a> {
     shared: &'a Shared,
     pid: u32,
     parting: Signal,
+    /// Where its end is told. A job that outlives its client must not keep this open.
+    _socket: Arc<UnixStream>,
 }
 
 impl Awaited<'_> {
@@ -110,11 +112,11 @@ impl Desk {
     fn start(
         &self,
         client: &mut Client,
-        becoming: Becoming,
+        mut becoming: Becoming,
         link: &mut Link,
     ) -> io::Result<Result<Awaited<'_>, Ruling>> {
         let stdio = becoming.job.as_ref().map(|_| io::Result::Ok([link.take_fd()?, link.take_fd()?, link.take_fd()?]));
-        let (account, job, stdio) = match (stdio.transpose()?, client.become_other(&becoming), becoming.job) {
+        let (account, job, stdio) = match (stdio.transpose()?, client.become_other(&mut becoming), becoming.job) {
             (Some(stdio), Ok(account), Some(job)) => (account, job, stdio),
             (_, outcome, _) => return Ok(Err(outcome.err().unwrap_or(Ruling::Done))),
         };
@@ -122,11 +124,14 @@ impl Desk {
         if !job.is_detached {
             link.send(&Ruling::Started, &[])?;
         }
-        let socket = link.socket().try_clone()?;
+        let socket = Arc::new(link.socket().try_clone()?);
+        let client_socket = Arc::downgrade(&socket);
         let report = move |status| {
             let mut frame = Vec::new();
             let _ = encode(&Ruling::Exited(status), &mut frame);
-            let _ = rustix::net::send(socket, &frame, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+            let _ = client_socket
+                .upgrade()
+                .map(|it| rustix::net::send(it, &frame, SendFlags::DONTWAIT | SendFlags::NOSIGNAL));
         };
         let kin = if job.is_detached {
             Kin::default()
@@ -139,6 +144,7 @@ impl Desk {
                 shared: &self.shared,
                 pid,
                 parting: if job.has_terminal { Signal::HUP } else { Signal::KILL },
+                _socket: socket,
             }),
             Err(error) => Err(Ruling::Failed(error.to_string())),
         })

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rustix::fs::{FileType, OFlags};
 
-use super::Reply;
+use super::reply::Reply;
 use crate::guest::init::caller::{Caller, Identity};
 use crate::guest::init::calls::Verdict;
 use crate::guest::init::resolve::Target;

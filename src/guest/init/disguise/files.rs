@@ -8,8 +8,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::Reply;
 use super::process::Stage;
+use super::reply::Reply;
 use super::running::{self, Running};
 use crate::guest::init::caller::{Caller, Identity};
 use crate::guest::init::resolve::{self, Target};
@@ -64,7 +64,8 @@ impl Files {
             if !reads {
                 return name.filter(|name| name.starts_with("sys/")).map(|_| Reply::Error(Errno::ACCESS));
             }
-            reopen(&target.fd, OFlags::RDONLY).ok()?;
+            // A lease on it must not make init wait.
+            reopen(&target.fd, OFlags::NONBLOCK).ok()?;
         }
         let made = match original {
             Some(original) => reopen(original, OFlags::RDONLY),

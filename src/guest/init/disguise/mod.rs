@@ -3,18 +3,19 @@
 mod attributes;
 mod files;
 mod process;
+mod reply;
 mod running;
 mod system;
 
 use std::collections::HashMap;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
 use libc::AT_FDCWD;
-use rustix::io::Errno;
 
 use self::attributes::Attributes;
 use self::files::Files;
+use self::reply::Reply;
 use self::system::Affinities;
 use super::caller::Caller;
 use super::calls::Verdict;
@@ -22,25 +23,10 @@ use super::scene::Scene;
 use super::shared::Shared;
 use super::syscalls::{Held, Syscall};
 use crate::guest::link::Call;
-use crate::guest::sys;
+use crate::guest::{procs, sys};
 
 /// The most threads whose memory is kept open.
-const MAX_CALLERS: usize = 128;
-
-enum Reply {
-    Value(i32),
-    Error(Errno),
-    /// The call's result, once these bytes are at that address.
-    Written {
-        at: u64,
-        bytes: Vec<u8>,
-        value: i32,
-    },
-    File {
-        fd: OwnedFd,
-        placing: sys::Placing,
-    },
-}
+const MAX_CALLERS: usize = 64;
 
 pub struct Disguise {
     shared: Arc<Shared>,
@@ -92,7 +78,11 @@ impl Disguise {
                 scene.forget_decoy(thread);
                 return None;
             }
-            Getppid => return self.shared.children.parent_of(thread).map(|parent| Reply::Value(parent as i32)),
+            Getppid => {
+                let parent_of = |pid| self.shared.children.parent_of(pid);
+                let parent = parent_of(thread).or_else(|| parent_of(procs::identify(thread)?.pid))?;
+                return Some(Reply::Value(parent as i32));
+            }
             Open | Openat | Openat2 | Creat | Readlink | Readlinkat | Statfs | Fstatfs | Statfs64 | Fstatfs64 => {}
             Uname | Sysinfo | GetAffinity | SetAffinity | Ioctl | Fstat | Fstatat => {}
             _ => return None,

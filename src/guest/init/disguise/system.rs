@@ -6,7 +6,8 @@ use std::path::Path;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::{Reply, running};
+use super::reply::Reply;
+use super::running;
 use crate::guest::init::caller::{Caller, Identity};
 use crate::guest::init::scene::Scene;
 use crate::guest::machine::storage::{Mount, Space};
