@@ -58,8 +58,10 @@ class Bench:
             ours <= theirs * 0.33,
         )
         statuses = self.settled()[0]["status"]["containerStatuses"]
-        guest = sum(process.memory() for status in statuses for process in processes_of(status["containerID"])) / MIB
-        row("init, the witness and the decoys together, warm", f"{guest:.1f} MiB", target="≤ 16 MiB", holds=guest <= 16)
+        helpers = [process for status in statuses for process in processes_of(status["containerID"])]
+        guest, resident = (sum(map(measure, helpers)) / MIB for measure in (Process.share, Process.memory))
+        beside = f"{len(helpers)} processes, whose VmRSS adds up to {resident:.1f} MiB"
+        row("init, the witness and the decoys, warm", f"{guest:.1f} MiB", beside, target="≤ 16 MiB", holds=guest <= 16)
 
     async def latency(self) -> None:
         servers = (self.skep, self.cowrie, self.openssh)

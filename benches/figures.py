@@ -41,6 +41,10 @@ class Process:
     def memory(self, field: str = "VmRSS") -> int:
         return int(re.findall(rf"{field}:\s+(\d+)", self.read("status"))[0]) * 1024
 
+    def share(self) -> int:
+        """Its memory, with each page that it shares divided among those that do."""
+        return int(re.findall(r"^Pss:\s+(\d+)", self.read("smaps_rollup"), re.MULTILINE)[0]) * 1024
+
     def forget_peak(self) -> None:
         lab(self.where, "sh", "-c", f"echo 5 >{self.folder}/clear_refs")
 

@@ -38,7 +38,7 @@ def with_image(name: str) -> tuple[float, float, float]:
     with closing(Honeypots()) as honeypots:
         hp = honeypots({"ssh": {}, "sandbox": {"image": name, "warm": 1}})
         statuses = hp.sandboxes()[0]["status"]["containerStatuses"]
-        memory = sum(process.memory() for status in statuses for process in processes_of(status["containerID"]))
+        memory = sum(process.share() for status in statuses for process in processes_of(status["containerID"]))
         seals, _, _ = asyncio.run(seal_and_walk(hp))
         start = hp.metric("skep_sandbox_start_seconds_sum") / hp.metric("skep_sandbox_start_seconds_count")
         return start, memory / MIB, statistics.median(seals) * 1000

@@ -289,6 +289,9 @@ def test_other_images_and_the_disguise_turned_off(honeypots, marker):
         session = hp.evidence.sealed(marker)
         assert len(session.events("evidence.gap", reason="undisguised")) == gaps
         assert session.events("privilege.requested", password="hunter2", granted=True)
+    assert (
+        plain.ssh("cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/*/memory.limit_in_bytes; true").stdout == f"{2**28}\n"
+    )
     assert plain.ssh("grep -ci skep /usr/lib/systemd/systemd-executor; true").stdout == "0\n"
 
 

@@ -160,6 +160,11 @@ impl Notifier {
     fn judge(&mut self, listener: BorrowedFd, id: u64, held: Held) -> Option<Verdict> {
         match held.call {
             Syscall::Ioctl => Some(self.disguise.set_flags(held)),
+            // These write, and so only a setting is the disguise's. The path need not be resolved twice.
+            Syscall::Open | Syscall::Openat | Syscall::Creat => Some(calls::judge(held)).filter(|verdict| {
+                !matches!(verdict, Verdict::Hold(Call::Open { path: Some(path), .. }, _)
+                    if path.starts_with(b"/proc/sys/") && self.disguise.answer(listener, id, held))
+            }),
             _ if self.disguise.answer(listener, id, held) => None,
             _ => Some(calls::judge(held)),
         }

@@ -14,10 +14,10 @@ const SEPARATOR: u8 = 0x1f;
 
 /// Read once by a login shell, of any kind.
 ///
-/// While a command runs, nothing of the hook is left but one element of `PROMPT_COMMAND`, and not the one that `echo`
-/// prints. Each prompt sets the rest up, and a trap takes it down again before the line's first command. For a line
-/// with a bare `set`, a function stands in that leaves the element out. `history -a /dev/null` keeps the history from
-/// being saved, or every visit would change a file.
+/// The hook lives in an element of `PROMPT_COMMAND` that `echo` does not print. Each prompt sets the rest up, and a trap
+/// takes it down again before the line's first command. `PS0` goes only for a line that could see it, since the further
+/// lines of a paste get no prompt. For a bare `set`, a function stands in that leaves the element out.
+/// `history -a /dev/null` keeps the history from being saved, or every visit would change a file.
 const PREAMBLE: &str = include_str!("hook.sh");
 /// A login bash has no option to read a further file, but runs this before its first prompt.
 const BOOTSTRAP: &str = r#"IFS= read -rd '' __rc 2>/dev/null <&9; eval "$__rc""#;

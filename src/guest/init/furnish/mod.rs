@@ -3,9 +3,8 @@
 pub mod records;
 pub mod tools;
 
-use std::collections::HashMap;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use super::scene::Scene;
@@ -80,17 +79,11 @@ fn interfaces() -> Vec<Interface> {
 }
 
 fn write_sysfs(tree: Vec<(String, Item)>, booted: u64) -> io::Result<()> {
-    let mut written = HashMap::<String, PathBuf>::new();
     for (name, item) in tree {
         let path = Path::new("/sys").join(name);
         path.parent().map(fs::create_dir_all).transpose()?;
         match item {
             Item::Link(target) => symlink(target, &path)?,
-            // Each processor has the same few files, and each file would take a block.
-            Item::File(text) if path.starts_with("/sys/devices/system/cpu") => match written.get(&text) {
-                Some(same) => fs::hard_link(same, &path)?,
-                None => fs::write(&path, &text).map(|()| drop(written.insert(text, path.clone())))?,
-            },
             Item::File(text) => fs::write(&path, text)?,
         }
         path.ancestors().take(2).for_each(|path| boxfs::backdate(path, booted + 1));

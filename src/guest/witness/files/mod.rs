@@ -81,6 +81,14 @@ impl Files {
     }
 
     fn add_to_baseline(&mut self, path: &Raw, parent: Option<Watch>) {
+        // A change through one name moves the ctime of a file's other names, for which no event comes.
+        if let Some(old) =
+            self.ledger.baseline.get(&**path).copied().filter(|old| old.links > 1 && old.kind().is_file())
+        {
+            for (other, stamp) in self.ledger.baseline.iter_mut().filter(|(_, stamp)| stamp.inode == old.inode) {
+                *stamp = self.tree.find(other).map_or(*stamp, |node| node.stamp);
+            }
+        }
         let Some(node) = self.tree.find(path) else {
             self.ledger.baseline.remove(&**path);
             return;
