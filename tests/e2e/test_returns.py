@@ -61,7 +61,9 @@ def test_the_files_of_a_session_that_is_still_open_are_there_too(keeper, marker)
 def test_an_upload_that_the_box_refused_is_not_put_back(keeper, marker):
     with keeper.paramiko(user="eve", source=SOURCES[1]) as first:
         for path in (f"/etc/cron.d/{marker}", f"/tmp/{marker}"):
-            first.exec_command(f"scp -t {path}")[0].channel.sendall(b"C0644 2 x\nx\n\0")
+            channel = first.get_transport().open_session()
+            channel.exec_command(f"scp -t {path}")
+            channel.sendall(b"C0644 2 x\nx\n\0")
             until(lambda path=path: any(s.events("file.captured", path=path) for s in keeper.evidence.sessions(marker)))
         done = keeper.ssh(f"stat -c '%U %n' /etc/cron.d/{marker} /tmp/{marker}", source=SOURCES[1], check=False)
     assert done.stdout == f"eve /tmp/{marker}\n"
