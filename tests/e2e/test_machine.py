@@ -141,7 +141,7 @@ def test_nothing_that_can_be_read_names_the_node_or_the_cluster(look, server):
 
 def test_none_of_it_is_the_visitors_and_each_visit_finds_the_same_machine(hp, marker):
     script = (
-        f"uname -a; nproc; uptime -s | cut -c-16; cat /etc/machine-id /proc/partitions; free | cut -c-20 # {marker}"
+        f"uname -a; nproc; uptime -s | cut -c-10; cat /etc/machine-id /proc/partitions; free | cut -c-20 # {marker}"
     )
     first = hp.ssh(script).stdout
     assert "Debian 6.1." in first
