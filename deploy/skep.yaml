@@ -107,6 +107,7 @@ spec:
                       - login.refused
                       - session.opened
                       - session.joined
+                      - session.lingering
                       - session.closed
                       - sandbox.claimed
                       - sandbox.restored
@@ -129,6 +130,12 @@ spec:
                       - process.running
                       - privilege.requested
                       - network.attempted
+                      - network.answered
+                      - network.sent
+                      - http.requested
+                      - fetch.started
+                      - mail.login
+                      - mail.sent
                       - forward.requested
                       - mcp.request
                       - evidence.gap
@@ -216,6 +223,114 @@ spec:
                     rule: isCIDR(self) || isIP(self)
                 maxItems: 256
                 type: array
+              internet:
+                description: 'An internet that goes nowhere: names resolve, and Skep answers every connection; `internet: {}` takes every default. If not given, nothing resolves and every connection is refused.'
+                properties:
+                  fetch:
+                    description: 'Answer a plain GET with the real file; `fetch: {}` takes every default. A URL that a visitor chose is then requested from your address. Nothing is fetched if not given.'
+                    properties:
+                      allow:
+                        default: []
+                        description: CIDRs that may be fetched from although they are not public.
+                        items:
+                          maxLength: 64
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an address or a CIDR, such as 192.0.2.7 or 10.0.0.0/8
+                            rule: isCIDR(self) || isIP(self)
+                        maxItems: 256
+                        type: array
+                      infrastructure:
+                        default: []
+                        description: CIDRs of that proxy, or of a DNS cache on the node. The fetcher's policy admits them; nothing is fetched from them.
+                        items:
+                          maxLength: 64
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an address or a CIDR, such as 192.0.2.7 or 10.0.0.0/8
+                            rule: isCIDR(self) || isIP(self)
+                        maxItems: 256
+                        type: array
+                      maxRedirects:
+                        default: 5
+                        description: The most redirects that are followed for one file.
+                        maximum: 20
+                        minimum: 0
+                        type: integer
+                      maxRequestsPerHost:
+                        default: 30
+                        description: The most requests to one host in any hour. Each redirect is one.
+                        maximum: 10000
+                        minimum: 1
+                        type: integer
+                      maxRequestsPerHour:
+                        default: 200
+                        description: The most requests in any hour.
+                        maximum: 10000
+                        minimum: 1
+                        type: integer
+                      maxSize:
+                        default: 32Mi
+                        description: The largest file. evidence.maxFileSize counts if it is lower.
+                        pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a size from 1Ki to 1Gi, with a unit, such as 48Gi
+                          rule: type(self) in [string] && isQuantity(self) && !quantity(self).isLessThan(quantity('1Ki')) && !quantity(self).isGreaterThan(quantity('1Gi'))
+                      maxUrlsPerSession:
+                        default: 20
+                        description: The most URLs that one session has fetched.
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                      proxySecret:
+                        description: A Secret whose key `url` names an HTTP proxy, through which every request then goes.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      timeout:
+                        default: 20s
+                        description: How long one file may take, with its redirects.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
+                          rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                    type: object
+                  sites:
+                    default: []
+                    description: The answers to HTTP and HTTPS requests. The first that matches counts; any other URL gets a harmless one.
+                    items:
+                      properties:
+                        body:
+                          default: ''
+                          description: The answer's text.
+                          maxLength: 262144
+                          type: string
+                        contentType:
+                          description: One that fits the URL's ending if not given.
+                          maxLength: 256
+                          pattern: ^[!-~][ -~]*$
+                          type: string
+                        status:
+                          default: 200
+                          description: The HTTP status.
+                          maximum: 599
+                          minimum: 200
+                          type: integer
+                        url:
+                          description: Such as http://files.test/*.sh, where * is any text. Without a scheme it stands for both, and without a query for any.
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an http or https URL such as http://files.test/*.sh, in ASCII and without spaces
+                            rule: self.matches('^[!-~]+$') && (!self.matches('^[a-zA-Z0-9+.-]*://') || self.matches('^(?i)https?://[^/?#]'))&& !self.startsWith('/')
+                      required:
+                      - url
+                      type: object
+                    maxItems: 64
+                    type: array
+                type: object
               limits:
                 default: {}
                 description: Bounds on a visitor's time and connections.
@@ -482,6 +597,13 @@ spec:
                     maxLength: 512
                     pattern: ^\S*$
                     type: string
+                  linger:
+                    default: 0s
+                    description: How long a pod is kept for an SSH visitor who has left a process running or a job scheduled.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
+                      rule: 'type(self) == int ? self == 0 : self == ''0'' || self.matches(''^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$'')'
                   machine:
                     default: {}
                     description: The machine that the box passes for. What is not given fits the image, and stays the same for this Honeypot.

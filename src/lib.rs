@@ -14,9 +14,10 @@ mod outputs;
 mod recorder;
 mod sandbox;
 
-// Who gets in.
+// Who gets in, and what they find when they try to get out.
 mod auth;
 mod ingress;
+mod internet;
 
 // The registry, the lifecycle and the pump, the same for every protocol.
 pub mod session;
@@ -69,6 +70,12 @@ pub(crate) fn off_worker<T>(work: impl FnOnce() -> T) -> T {
 /// [`off_worker`], for work whose time grows with `bytes`.
 pub(crate) fn off_worker_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     if bytes > INLINE_BYTES { off_worker(work) } else { work() }
+}
+
+/// The cryptography behind all TLS.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the SSH server needs it anyway")]
+pub(crate) fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 /// `bytes` random bytes, in hexadecimal.

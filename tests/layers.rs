@@ -8,7 +8,7 @@ const LAYERS: &[&[&str]] = &[
     &["api", "event", "metrics", "wire"],
     &["evidence"],
     &["outputs", "recorder", "sandbox"],
-    &["auth", "ingress"],
+    &["auth", "ingress", "internet"],
     &["session"],
     &["guest", "mcp", "operator", "pods", "review", "ssh"],
     &["cli", "released"],

@@ -125,8 +125,9 @@ fn orders_keep_their_bytes() {
         (Order::Collect, "00000001 0f"),
         (Order::Ping, "00000001 10"),
         // What these two carry is private: only a listener and its own pods exchange it.
-        (Order::Describe(Box::default()), "00000006 110000000000"),
+        (Order::Describe(Box::default()), "00000007 11000000000000"),
         (Order::Arrive(decode(b"\0\0\0\x03\x01\x01a").unwrap().unwrap()), "00000004 12010161"),
+        (Order::Offline, "00000001 13"),
     ]);
 }
 
@@ -152,6 +153,10 @@ fn reports_keep_their_bytes() {
             "00000013 0c8080808080208080f2818389850607022f64",
         ),
         (Report::Pong, "00000001 0d"),
+        (
+            Report::Dialled { channel: 1 << 31, host: "a".into(), port: 80, process: process() },
+            "0000001e 0e8080808008016150910392039303072f62696e2f73680202736801ff01",
+        ),
     ]);
 }
 
@@ -196,6 +201,11 @@ fn observations_keep_their_bytes() {
             "0000000e 0e02737501610162016301016401",
         ),
         (Observation::Flagged { path: "/".into(), flags: "i".into(), granted: false }, "00000006 0f012f016900"),
+        (Observation::Answered { kind: Attempt::Dns, target: "a".into(), count: 2 }, "00000005 1002016102"),
+        (
+            Observation::Sent { target: "a".into(), data: "b".into(), process: process() },
+            "0000001a 1101610162910392039303072f62696e2f73680202736801ff01",
+        ),
     ]);
 }
 
@@ -207,6 +217,8 @@ fn questions_keep_their_bytes() {
         (Question::KillForeground { channel: 202 }, "00000003 02ca01"),
         (Question::Home, "00000001 03"),
         (Question::Interfaces, "00000001 04"),
+        (Question::Connect { channel: 1, address: "127.0.0.1:80".parse().unwrap() }, "00000008 0501007f00000150"),
+        (Question::IsBusy, "00000001 06"),
     ]);
 }
 

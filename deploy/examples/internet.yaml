@@ -25,6 +25,7 @@ spec:
       - {name: admin, sudo: Password}
       - {name: billing, uid: 1100, home: /srv/billing, sudo: None}
     remember: 7d
+    linger: 5m
     nodeSelector: {skep.dev/dedicated: "true"}
     tolerations:
       - {key: skep.dev/dedicated, operator: Exists}
@@ -40,6 +41,8 @@ spec:
         mode: "0640"
         owner: billing
         alertOnRead: true
+  # Visitors get made-up answers. To give them, and you, the real files, read docs/security.md and add `fetch: {}`.
+  internet: {}
   limits:
     commandTimeout: 90s
     sessionTimeout: 1h30m

@@ -3,10 +3,13 @@
 //! A field added to a released struct would break each program that builds one. So these structs are read from the
 //! same JSON as the released ones, and their schema is merged into the CRD's.
 
+use std::net::IpAddr;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use super::internet::InternetSpec;
 use super::machine::{MachineSpec, UserSpec};
 use super::{Honeypot, HoneypotSpec, HoneypotStatus, ListenerConfig, Span};
 
@@ -15,6 +18,9 @@ use super::{Honeypot, HoneypotSpec, HoneypotStatus, ListenerConfig, Span};
 pub(crate) struct Additions {
     pub ssh: SshAdditions,
     pub sandbox: SandboxAdditions,
+    /// An internet that goes nowhere: names resolve, and Skep answers every connection; `internet: {}` takes every
+    /// default. If not given, nothing resolves and every connection is refused.
+    pub internet: Option<InternetSpec>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,6 +47,8 @@ pub(crate) struct SandboxAdditions {
     pub users: Vec<UserSpec>,
     /// A source that returns within this finds its files again, in a new pod.
     pub remember: Span,
+    /// How long a pod is kept for an SSH visitor who has left a process running or a job scheduled.
+    pub linger: Span,
     /// In the order of the released `files`.
     pub files: Vec<BaitAdditions>,
 }
@@ -85,4 +93,7 @@ pub(crate) struct WholeConfig {
     pub released: ListenerConfig,
     #[serde(default)]
     pub additions: Additions,
+    /// The fetcher's Service, where there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fetcher: Option<IpAddr>,
 }

@@ -2,10 +2,12 @@
 
 pub(crate) mod additions;
 mod crd;
+pub(crate) mod internet;
 mod listener;
 pub(crate) mod machine;
 pub mod names;
 mod network;
+pub(crate) mod pattern;
 mod protocols;
 mod reference;
 mod sandbox;

@@ -12,6 +12,10 @@ pub const REVIEW_PORT: u16 = 9092;
 /// On that port: a POST has the listener post a test alert.
 pub const ALERT_TEST_PATH: &str = "/v1/alert-test";
 
+/// The fetcher's port, and the path to which a listener posts a URL.
+pub(crate) const FETCHER_PORT: u16 = 9093;
+pub(crate) const FETCH_PATH: &str = "/fetch";
+
 pub const CONFIG_DIR: &str = "/etc/skep/config";
 pub const CONFIG_FILE: &str = "listener.json";
 pub const EVIDENCE_DIR: &str = "/var/lib/skep";
@@ -20,6 +24,9 @@ pub const HOST_KEY_DIR: &str = "/etc/skep/host-keys";
 /// Holds the key `url` of `alerts.webhookSecret`, if that is set. The kubelet keeps it current.
 pub const WEBHOOK_DIR: &str = "/etc/skep/webhook";
 pub const WEBHOOK_URL_FILE: &str = "/etc/skep/webhook/url";
+
+/// In the fetcher's pod: holds the key `url` of `internet.fetch.proxySecret`, if that is set.
+pub(crate) const PROXY_DIR: &str = "/etc/skep/proxy";
 
 pub const POD_NAME_ENV: &str = "POD_NAME";
 /// One address for each IP family, separated by commas.
@@ -43,6 +50,7 @@ pub const HONEYPOT_LABEL: &str = "skep.dev/honeypot";
 pub const NAMESPACE_LABEL: &str = "skep.dev/namespace";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const LISTENER_COMPONENT: &str = "listener";
+pub(crate) const FETCHER_COMPONENT: &str = "fetcher";
 /// On sandbox pods: [`STATE_WARM`] or [`STATE_CLAIMED`].
 pub const STATE_LABEL: &str = "skep.dev/state";
 pub const STATE_WARM: &str = "warm";

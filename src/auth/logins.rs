@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::planted::{self, Checker, Planted};
 use crate::Locked;
 use crate::api::additions::SshAdditions;
+use crate::api::pattern::matches_pattern;
 use crate::api::{AcceptKeys, HoneypotSpec, LoginAction, SshSpec};
 use crate::event::source_of;
 use crate::evidence::format::Metadata;
-use crate::evidence::store::replace;
+use crate::evidence::private;
 
 const FILE: &str = "credentials.json";
 /// The most sources whose guesses are remembered. The one that was seen longest ago is forgotten first.
@@ -64,9 +65,7 @@ struct Guesses {
 impl Logins {
     pub(crate) fn load(spec: &HoneypotSpec, additions: &SshAdditions, directory: &Path) -> Self {
         let path = directory.join(FILE);
-        let memory = std::fs::read(&path).ok().and_then(|json| {
-            serde_json::from_slice(&json).inspect_err(|error| tracing::warn!(%error, "forgetting {FILE}")).ok()
-        });
+        let memory = private::load(&path);
         Self {
             ssh: spec.ssh.clone().unwrap_or_default(),
             one_password_per_source: additions.one_password_per_source,
@@ -120,7 +119,7 @@ impl Logins {
             }
             memory.clone()
         };
-        replace(&self.path, &serde_json::to_vec(&copy)?).inspect_err(|_| self.memory.locked().unsaved = true)
+        private::save(&self.path, &copy).inspect_err(|_| self.memory.locked().unsaved = true)
     }
 
     /// Makes a password that works the only one of its source and user, unless another is. Says whether it is.
@@ -175,30 +174,9 @@ fn digest(user: &str, password: &[u8]) -> u64 {
     digest.as_ref().first_chunk().copied().map_or(0, u64::from_be_bytes)
 }
 
-/// `*` stands for any run of bytes.
-fn matches_pattern(pattern: &[u8], text: &[u8]) -> bool {
-    let mut parts = pattern.split(|byte| *byte == b'*');
-    let Some(rest) = text.strip_prefix(parts.next().unwrap_or_default()) else { return false };
-    let Some(last) = parts.next_back() else { return rest.is_empty() };
-    let after = |rest: &'_ [u8], part: &[u8]| memchr::memmem::find(rest, part).map(|start| start + part.len());
-    parts.try_fold(rest, |rest, part| rest.get(after(rest, part)?..)).is_some_and(|rest| rest.ends_with(last))
-}
-
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn a_pattern_matches_as_its_regular_expression_does(pattern in "[ab*]{0,5}", text in "[ab]{0,6}") {
-            let expression = regex::Regex::new(&format!("^{}$", pattern.replace('*', ".*"))).unwrap();
-            prop_assert_eq!(matches_pattern(pattern.as_bytes(), text.as_bytes()), expression.is_match(&text));
-        }
-    }
 
     #[tokio::test]
     async fn what_worked_and_what_failed_stay_so_for_the_next_listener() {

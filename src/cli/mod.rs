@@ -1,11 +1,13 @@
 //! The `skep` command: its subcommands, and what they all need before they start.
 
 mod completions;
+mod fetcher;
 mod generate;
 mod listener;
 mod operator;
 mod read;
 mod signals;
+mod socket;
 
 use std::{
     io::{self, IsTerminal},
@@ -59,6 +61,9 @@ enum Command {
     /// Serve one Honeypot's visitors
     #[command(hide = true)]
     Listener(listener::Args),
+    /// Fetch files for one Honeypot's listener
+    #[command(hide = true)]
+    Fetcher(fetcher::Args),
     /// Serve a volume that has no listener
     #[command(hide = true)]
     Reader,
@@ -85,6 +90,7 @@ impl Command {
             Self::AlertTest(args) => read::alert_test::run(args).await,
             Self::Completions(args) => completions::run(args, Cli::command()),
             Self::Listener(args) => listener::run(args).await,
+            Self::Fetcher(args) => fetcher::run(args).await,
             Self::Reader => read::reader::run().await,
             Self::Operator(args) => operator::run(args).await,
             Self::Generate(args) => generate::run(args),
@@ -114,8 +120,7 @@ pub fn main() -> ExitCode {
         .with_writer(queue.clone().map_or_else(|| BoxMakeWriter::new(io::stderr), BoxMakeWriter::new))
         .init();
     // This fails only if a provider is installed already.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the SSH server needs it anyway")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = crate::tls_provider().install_default();
 
     let outcome = block_on(command);
     queue.map(|queue| queue.drain(STDERR_TIMEOUT));

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::internet::{Dialler, HttpRequest, Mail};
 use super::{Reason, Text};
 
 pub(crate) fn is_false(value: &bool) -> bool {
@@ -64,6 +65,8 @@ event_types! {
     },
     /// A further connection joined the session.
     "session.joined" => SessionJoined {},
+    /// The visitor has gone, and `sandbox.linger` keeps the pod for what they left running or scheduled.
+    "session.lingering" => SessionLingering {},
     /// The session's last event.
     "session.closed" => SessionClosed {
         reason: Reason,
@@ -158,12 +161,46 @@ event_types! {
         /// The attempts that this event stands for.
         count: u32,
     },
-    /// SSH forwarding was asked for. Nothing is dialled or bound.
+    /// A connection, datagram or lookup that the simulated internet took.
+    "network.answered" => NetworkAnswered {
+        /// `tcp`, `udp` or `dns`.
+        kind: String,
+        /// With the name that was looked up, in place of its made-up address.
+        target: Text,
+        /// The attempts that this event stands for.
+        count: u32,
+    },
+    /// The first bytes of what was sent to the simulated internet, other than as HTTP, or forwarded into the box.
+    "network.sent" => NetworkSent {
+        /// `tcp`, `udp`, `tls` (as decrypted), `smtp` (the commands) or `loopback`.
+        kind: String,
+        target: Text,
+        data: Text,
+        /// Absent for SSH forwarding.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        process: Option<Dialler>,
+    },
+    /// An HTTP or HTTPS request to the simulated internet. Written before it is answered.
+    "http.requested" => HttpRequested(Box<HttpRequest>),
+    /// The fetcher is about to be asked for a URL: the visitor's, or one that a redirect led to.
+    "fetch.started" => FetchStarted { url: String },
+    /// A login to a mail server of the simulated internet. All are accepted.
+    "mail.login" => MailLogin {
+        username: Text,
+        password: Text,
+        target: Text,
+        /// Absent for SSH forwarding.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        process: Option<Dialler>,
+    },
+    /// Mail was handed to such a server. None is delivered.
+    "mail.sent" => MailSent(Box<Mail>),
+    /// SSH forwarding was asked for. The listener dials and binds nothing.
     "forward.requested" => ForwardRequested {
         /// `direct-tcpip`, `direct-streamlocal`, `remote`, `remote-streamlocal`, `agent` or `x11`.
         kind: String,
         target: Text,
-        /// The first bytes sent.
+        /// The first bytes sent. With `internet`, later events have what was sent to a TCP port.
         data: Text,
         /// The `address:port` that the client says the connection came from.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -288,9 +325,14 @@ pub enum Via {
     Stdin,
     /// Written by a process in the box.
     Write,
+    /// Passed over a connection to the simulated internet, or a forward into the box. `path` is its URL.
+    Network,
+    /// Fetched for the visitor. `path` is its URL.
+    Fetch,
 }
 
 impl Via {
+    /// Those by which a file comes into a box.
     pub const ALL: [Self; 4] = [Self::Sftp, Self::Scp, Self::Stdin, Self::Write];
 
     pub fn as_str(self) -> &'static str {
@@ -299,6 +341,8 @@ impl Via {
             Self::Scp => "scp",
             Self::Stdin => "stdin",
             Self::Write => "write",
+            Self::Network => "network",
+            Self::Fetch => "fetch",
         }
     }
 }

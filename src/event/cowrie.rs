@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use super::{Body, Capture, Client, Event, Login, Text, Via};
+use super::{Body, Capture, Client, Event, HttpRequest, Login, Text, Via};
 
 /// An `eventid` without its prefix, a `message`, and the line's own fields.
 type Line = (&'static str, String, Value);
@@ -72,8 +72,42 @@ fn own_lines(event: &Event) -> Vec<Line> {
                 json!({"dst_ip": host, "dst_port": port, "orig_ip": from, "orig_port": from_port}),
             )]
         }
+        Body::HttpRequested(request) => {
+            let HttpRequest { method, url, headers, target, process, fetch_error, .. } = &**request;
+            let head = Text::from([format!("{method} {url}\n").as_bytes(), headers.bytes()].concat());
+            let forwarded = process.is_none().then(|| forwarded(target, &head, &None));
+            let failed =
+                |why| ("session.file_download.failed", format!("Failed to download {url}: {why}"), json!({"url": url}));
+            let simulated =
+                request.response_sha256.as_ref().filter(|_| method == "GET" && request.answered_by == "site");
+            // Consumers take a download for a sample, which a default answer is not. A fetched file has its own event.
+            let download = match (fetch_error, simulated) {
+                (Some(why), _) => Some(failed(why.as_str())),
+                (None, Some(sha256)) => Some(downloaded(url, sha256)),
+                (None, None) => {
+                    (method == "GET" && request.answered_by == "default").then(|| failed("it was not fetched"))
+                }
+            };
+            forwarded.into_iter().chain(download).collect()
+        }
+        Body::NetworkSent { target, data, process: None, .. } => {
+            vec![forwarded(target, data, &event.exact.data_base64)]
+        }
         _ => Vec::new(),
     }
+}
+
+fn forwarded(target: &Text, data: &Text, exact: &Option<String>) -> Line {
+    let (target, data) = (target.lossy(), printable(data, exact));
+    let (host, port) = host_and_port(&target);
+    let message = format!("discarded direct-tcp forward request to {host}:{port} with data {data}");
+    ("direct-tcpip.data", message, json!({"dst_ip": host, "dst_port": port, "data": data}))
+}
+
+fn downloaded(url: &str, shasum: &str) -> Line {
+    let outfile = format!("files/{shasum}");
+    let message = format!("Downloaded URL ({url}) with SHA-256 {shasum} to {outfile}");
+    ("session.file_download", message, json!({"url": url, "outfile": outfile, "shasum": shasum}))
 }
 
 fn input(command: &str) -> Line {
@@ -131,6 +165,10 @@ fn file(capture: &Capture) -> Line {
     match capture.via {
         Via::Stdin => saved("stdin", ""),
         Via::Write => saved("redir", &path),
+        Via::Fetch => downloaded(&path, shasum),
+        Via::Network => {
+            uploaded("Network", json!({"filename": name, "outfile": outfile, "shasum": shasum, "url": path}))
+        }
         Via::Sftp => uploaded("SFTP", json!({"filename": name, "outfile": outfile, "shasum": shasum})),
         Via::Scp => uploaded(
             "SCP",

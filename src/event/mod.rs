@@ -2,6 +2,7 @@
 
 mod body;
 pub mod cowrie;
+mod internet;
 mod line;
 mod reason;
 mod reference;
@@ -16,6 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use body::*;
+pub use internet::{Dialler, HttpRequest, Mail};
 pub use line::{STDOUT_LINE_LIMIT, capped_line, inert};
 pub use reason::Reason;
 pub use reference::reference;
@@ -161,8 +163,16 @@ impl Exact {
                 (exact.target_base64, exact.command_base64) = (target.exact(), command.exact());
                 exact.password_base64 = password.as_ref().and_then(Text::exact);
             }
-            Body::NetworkAttempted { target, .. } => exact.target_base64 = target.exact(),
-            Body::ForwardRequested { target, data, .. } => {
+            Body::NetworkAttempted { target, .. } | Body::NetworkAnswered { target, .. } => {
+                exact.target_base64 = target.exact();
+            }
+            Body::HttpRequested(request) => {
+                (exact.target_base64, exact.headers_base64) = (request.target.exact(), request.headers.exact());
+            }
+            Body::MailLogin { username, password, .. } => {
+                (exact.username_base64, exact.password_base64) = (username.exact(), password.exact());
+            }
+            Body::ForwardRequested { target, data, .. } | Body::NetworkSent { target, data, .. } => {
                 exact.target_base64 = target.exact();
                 exact.data_base64 = data.exact();
             }

@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::format::{CHANGES, Change, ChangeKind, Changes, EVENTS, SEAL};
-use crate::event::{Body, Event, Node, Text};
+use crate::event::{Body, Event, Node, Text, Via};
 use crate::wire::Raw;
 use crate::wire::description::Left;
 
@@ -66,7 +66,7 @@ impl Leftovers {
     fn follow(&mut self, Event { body, time, exact: bytes, .. }: Event, user: &str) -> Option<()> {
         let (time, path) = (time.0.as_second(), |path: &Text| exact(path, &bytes.path_base64));
         match body {
-            Body::FileCaptured(file) => {
+            Body::FileCaptured(file) if Via::ALL.contains(&file.via) => {
                 let uploader = file.uid.is_none().then(|| user.to_owned().into());
                 let (uid, gid) = (file.uid.unwrap_or_default(), file.gid.unwrap_or_default());
                 let node = Node { path: file.path, kind: "file".into(), mode: file.mode, uid, gid, target: None };

@@ -6,6 +6,7 @@ pub mod format;
 pub mod hash;
 mod journal;
 pub(crate) mod leftovers;
+pub(crate) mod private;
 pub mod read;
 pub(crate) mod rebuild;
 pub mod retention;

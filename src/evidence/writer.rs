@@ -108,7 +108,7 @@ impl SessionWriter {
         for entry in fs::read_dir(&self.directory)? {
             let path = entry?.path();
             let is_by = |via: &Via| path.extension().is_some_and(|extension| extension == via.as_str());
-            if let Some(via) = [Via::Stdin, Via::Scp, Via::Sftp].into_iter().find(is_by) {
+            if let Some(via) = [Via::Stdin, Via::Scp, Via::Sftp, Via::Network, Via::Fetch].into_iter().find(is_by) {
                 uploads.push((via, Draft::adopt(path)?));
             } else if !SEALED.iter().chain([&CHANGES_DRAFT]).any(|name| path.ends_with(name)) {
                 fs::remove_file(path)?;

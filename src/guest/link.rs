@@ -1,11 +1,13 @@
 //! What init and the witness say to each other: the wire's frames over Unix sockets, with descriptors attached.
 //!
 //! There are two sockets. On one, the witness makes [`Request`]s and init gives [`Reply`]s; it is never held up. On
-//! the other, init sends [`Event`]s and the witness answers each [`Call`] when the visitor may go on.
+//! the other, init sends [`Event`]s and the witness answers each [`Call`] when the visitor may go on: with
+//! `false` where it refuses a [`Call::Attempt`].
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -79,6 +81,9 @@ pub enum Request {
     Home {
         id: u32,
     },
+    IsBusy {
+        id: u32,
+    },
     /// Lists and kills every process, and spawns no more.
     Halt,
 }
@@ -111,6 +116,10 @@ pub enum Event {
     NoSeccomp(String),
     /// Why the box is not the machine that was described.
     Undisguised(String),
+    /// init can lead connections to the simulated internet, whose addresses follow from this seed.
+    Online(u64),
+    /// Why it cannot, although the box was to have one.
+    Offline(String),
     Held(Call),
 }
 
@@ -122,9 +131,23 @@ pub enum Call {
         process: Process,
         nameless: Option<Raw>,
     },
+    /// A connect or send to an address outside the pod. Unless it `can_be_answered`, it is refused.
     Attempt {
         kind: Attempt,
-        target: String,
+        target: SocketAddr,
+        can_be_answered: bool,
+    },
+    /// Follows an attempt that was let in. The far end of the visitor's socket is attached.
+    Connected {
+        kind: Attempt,
+        target: SocketAddr,
+        process: Process,
+    },
+    /// Follows an attempt that was let in, and was a datagram with an address.
+    Sent {
+        target: SocketAddr,
+        data: Raw,
+        process: Process,
     },
     /// A connect or send that was refused since init could not read it.
     Unreadable,

@@ -2,7 +2,7 @@
 
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry};
 
-use super::register;
+use super::{counters, register};
 
 const SECONDS: &[f64] = &[0.001, 0.01, 0.1, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0];
 
@@ -47,11 +47,7 @@ impl ListenerMetrics {
         let seconds = |name: &str, help: &str| {
             register(&registry, Histogram::with_opts(HistogramOpts::new(name, help).buckets(SECONDS.into())))
         };
-        let by = |name: &str, help: &str, label: &str, values: &[&str]| {
-            let counters = register(&registry, IntCounterVec::new(Opts::new(name, help), &[label]))?;
-            values.iter().for_each(|value| counters.with_label_values(&[value]).reset());
-            Ok::<_, prometheus::Error>(counters)
-        };
+        let by = |name: &str, help: &str, label: &str, values: &[&str]| counters(&registry, name, help, label, values);
         let by_protocol = |name: &str, help: &str| by(name, help, "protocol", &["ssh", "mcp"]);
         let by_reason = |name: &str, help: &str| by(name, help, "reason", reasons);
         let pods = Opts::new("sandboxes", "Sandbox pods that are starting, warm or claimed.");
@@ -71,7 +67,12 @@ impl ListenerMetrics {
             sessions_closed: by_reason("sessions_closed_total", "Sessions sealed.")?,
             commands: by_protocol("commands_total", "Commands started.")?,
             command_timeouts: counter("command_timeouts_total", "Commands killed for their time.")?,
-            files: by("files_captured_total", "File versions captured.", "via", &["sftp", "scp", "stdin", "write"])?,
+            files: by(
+                "files_captured_total",
+                "File versions captured.",
+                "via",
+                &["sftp", "scp", "stdin", "write", "network", "fetch"],
+            )?,
             processes: counter("processes_total", "Programs executed in sandboxes.")?,
             network_attempts: by("network_attempts_total", "Refused attempts.", "kind", &["tcp", "udp", "dns"])?,
             forwards: counter("forwards_total", "SSH forwarding requests.")?,

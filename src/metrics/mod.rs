@@ -1,5 +1,6 @@
 //! Prometheus metrics and the health probe, as the operator and the listener both serve them.
 
+pub(crate) mod internet;
 pub mod listener;
 
 pub mod operator;
@@ -9,7 +10,7 @@ use axum::{
     http::{StatusCode, header},
     routing::get,
 };
-use prometheus::{Registry, TEXT_FORMAT, TextEncoder, core::Collector};
+use prometheus::{IntCounterVec, Opts, Registry, TEXT_FORMAT, TextEncoder, core::Collector};
 
 /// Adds a new metric to `registry` and hands it back: `register(&registry, IntCounter::new(name, help))?`.
 pub fn register<M: Collector + Clone + 'static>(
@@ -19,6 +20,19 @@ pub fn register<M: Collector + Clone + 'static>(
     let metric = metric?;
     registry.register(Box::new(metric.clone()))?;
     Ok(metric)
+}
+
+/// Counters with one label. Each of `values` starts at zero, so that its first event shows as an increase.
+fn counters(
+    registry: &Registry,
+    name: &str,
+    help: &str,
+    label: &str,
+    values: &[&str],
+) -> prometheus::Result<IntCounterVec> {
+    let counters = register(registry, IntCounterVec::new(Opts::new(name, help), &[label]))?;
+    values.iter().for_each(|value| counters.with_label_values(&[value]).reset());
+    Ok(counters)
 }
 
 /// The registry in Prometheus's text format.

@@ -24,6 +24,14 @@ impl Identity {
         let stem: String = self.name.chars().take(40).collect();
         format!("skep-{stem}-{}", fingerprint(&self.uid))
     }
+
+    /// Of the fetcher's Deployment, Service and NetworkPolicy. A Service's name has at most 63 characters.
+    pub fn fetcher(&self) -> String {
+        match self.name.get(..42).filter(|_| self.name.len() > 55) {
+            Some(stem) => format!("{stem}-{}-fetcher", fingerprint(&self.name)),
+            None => format!("{}-fetcher", self.name),
+        }
+    }
 }
 
 impl std::fmt::Display for Identity {

@@ -4,6 +4,7 @@ mod apply;
 mod claim;
 mod context;
 mod desired;
+mod fetcher;
 mod identity;
 mod problem;
 mod reconcile;

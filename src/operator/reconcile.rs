@@ -13,6 +13,7 @@ use super::{
     claim,
     context::{Context, Stored},
     desired::{self, Listener, Sandboxes},
+    fetcher,
     identity::Identity,
     problem::Problem,
     status::Applied,
@@ -55,7 +56,11 @@ async fn converge(honeypot: &Stored, context: &Context) -> Result<Applied, Probl
     teardown::add_finalizer(honeypot, context).await?;
     let (namespace, pod_owner) =
         apply_sandboxes(context, desired::sandboxes(&valid, &context.settings, &pull_secrets)).await?;
-    let listener = desired::listener(&valid, &context.settings, &pull_secrets, &namespace, &pod_owner);
+    let fetcher = match desired::fetcher(&valid, &context.settings) {
+        Some(children) => Some(fetcher::apply(children, context).await?),
+        None => fetcher::remove(&valid.id, context).await.map(|_| None)?,
+    };
+    let listener = desired::listener(&valid, &context.settings, &pull_secrets, &namespace, &pod_owner, fetcher);
     apply_listener(context, &valid, listener).await
 }
 

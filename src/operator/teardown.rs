@@ -16,6 +16,7 @@ use super::{
     apply::is_ours,
     context::{Context, Stored},
     desired::SANDBOX_LABEL,
+    fetcher,
     identity::Identity,
     problem::Problem,
 };
@@ -70,7 +71,11 @@ pub async fn finalize(honeypot: &Stored, context: &Context) -> Result<(), Proble
     }
     let id = Identity::of(honeypot);
     drain_listener(&id, context).await?;
+    let has_no_fetcher = fetcher::remove(&id, context).await?;
     remove_sandboxes(&id.sandbox_namespace(), context).await?;
+    if !has_no_fetcher {
+        return Err(deleting(format!("Waiting for the fetcher to go. See: kubectl -n {} get pods", id.namespace)));
+    }
     set_finalizers(honeypot, context, others, Value::Null).await
 }
 

@@ -9,6 +9,7 @@ use super::alerts::Alerts;
 use super::lines::LineQueue;
 use crate::api::{ListenerConfig, LogFormat};
 use crate::event::{Body, Event, Origin, Reason, capped_line, cowrie};
+use crate::metrics::internet::InternetMetrics;
 use crate::metrics::listener::ListenerMetrics;
 use crate::metrics::register;
 
@@ -18,6 +19,7 @@ pub(crate) struct Fanout {
     metrics: Arc<ListenerMetrics>,
     alerts: Arc<Alerts>,
     dropped_total: Option<IntCounter>,
+    internet: Option<InternetMetrics>,
     /// Lines that were dropped since standard output last said so.
     dropped: AtomicU64,
 }
@@ -30,9 +32,18 @@ impl Fanout {
         alerts: Arc<Alerts>,
     ) -> Self {
         let counter = IntCounter::new("log_lines_dropped_total", "Lines that standard output was too slow for.");
-        // This fails only where another listener in this process has the same registry.
+        // These fail only where another listener in this process has the same registry.
         let dropped_total = register(&metrics.registry, counter).ok();
-        Self { format: config.spec.evidence.log_format, stdout, metrics, alerts, dropped_total, dropped: 0.into() }
+        let internet = InternetMetrics::new(&metrics.registry).ok();
+        Self {
+            format: config.spec.evidence.log_format,
+            stdout,
+            metrics,
+            alerts,
+            dropped_total,
+            internet,
+            dropped: 0.into(),
+        }
     }
 
     pub fn publish(&self, event: &Event) {
@@ -91,7 +102,22 @@ impl Fanout {
             Body::McpRequest(_) => metrics.mcp_requests.inc(),
             Body::EvidenceGap { reason, .. } => add(&metrics.evidence_gaps, reason.as_str()),
             Body::EvidenceRemoved { reason, .. } => add(&metrics.evidence_removed, reason.as_str()),
-            _ => {}
+            body => self.internet.iter().for_each(|metrics| count_internet(metrics, body)),
         }
+    }
+}
+
+fn count_internet(metrics: &InternetMetrics, body: &Body) {
+    match body {
+        Body::NetworkAnswered { kind, count, .. } => {
+            metrics.answered.with_label_values(&[kind]).inc_by((*count).into())
+        }
+        Body::HttpRequested(request) => {
+            metrics.http_requests.with_label_values(&[&request.answered_by]).inc();
+            metrics.fetch_failures.inc_by(request.fetch_error.is_some().into());
+        }
+        Body::MailSent(_) => metrics.mails.inc(),
+        Body::FetchStarted { .. } => metrics.fetches.inc(),
+        _ => {}
     }
 }

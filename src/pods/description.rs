@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::additions::Additions;
 use crate::api::machine::{MachineService, MachineSpec, Sudo, UserSpec};
 use crate::api::{HoneypotSpec, LoginAction};
-use crate::evidence::store::replace;
+use crate::evidence::private;
 use crate::wire::crypt;
 use crate::wire::description::{self, Description, Machine, Service, User};
 
@@ -30,12 +30,7 @@ impl Individual {
     }
 
     pub fn kept_in(directory: &Path) -> io::Result<Self> {
-        let path = directory.join(FILE);
-        if let Some(kept) = std::fs::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
-            return Ok(kept);
-        }
-        let drawn = Self::draw();
-        replace(&path, &serde_json::to_vec(&drawn)?).map(|()| drawn)
+        private::keep(&directory.join(FILE), || Ok(Self::draw()))
     }
 
     pub fn describe(self, spec: &HoneypotSpec, Additions { sandbox, .. }: &Additions) -> Description {
@@ -52,6 +47,7 @@ impl Individual {
             users: sandbox.users.iter().cloned().map(user).collect(),
             passwords,
             owners: sandbox.files.iter().map(|file| file.owner.clone()).collect(),
+            authority: None,
         }
     }
 

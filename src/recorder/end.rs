@@ -1,5 +1,6 @@
 //! The end of a session, which its recorder, its witness and its deadlines can each bring about.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
@@ -11,6 +12,7 @@ use crate::event::Reason;
 pub(crate) struct EndSignal {
     reason: Arc<Mutex<Option<Reason>>>,
     ended: CancellationToken,
+    is_lingering: Arc<AtomicBool>,
 }
 
 impl EndSignal {
@@ -31,6 +33,20 @@ impl EndSignal {
 
     pub fn is_ending(&self) -> bool {
         self.ended.is_cancelled()
+    }
+
+    /// The visitor has gone, and the session goes on only for what they have left running.
+    pub fn linger(&self) {
+        self.is_lingering.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_lingering(&self) -> bool {
+        self.is_lingering.load(Ordering::Relaxed) && !self.is_ending()
+    }
+
+    /// Whether it is neither ending nor lingering.
+    pub fn is_attended(&self) -> bool {
+        !self.is_lingering() && !self.is_ending()
     }
 
     pub async fn wait(&self) -> Reason {

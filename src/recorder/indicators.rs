@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::evidence::format::Indicators;
+use crate::wire::dns;
 
 /// The most of each kind in one session, and the longest one.
 const MOST: usize = 2000;
@@ -39,10 +40,7 @@ pub(super) fn search(found: &mut Indicators, text: &str) {
     // Most commands hold none of these, and are spared the search.
     if text.contains("://") {
         for url in URL.iter().flat_map(|pattern| pattern.find_iter(text)) {
-            let url = url.as_str().trim_end_matches(['.', ',', '&']);
-            add(&mut found.urls, url);
-            let authority = url.split(['/', '?', '#']).nth(2).unwrap_or_default();
-            add_target(found, authority.rsplit('@').next().unwrap_or_default());
+            add_url(found, url.as_str().trim_end_matches(['.', ',', '&']));
         }
     }
     for key in public_keys(text) {
@@ -58,6 +56,12 @@ pub(super) fn search(found: &mut Indicators, text: &str) {
             add_target(found, host);
         }
     }
+}
+
+pub(super) fn add_url(found: &mut Indicators, url: &str) {
+    add(&mut found.urls, url);
+    let authority = url.split(['/', '?', '#']).nth(2).unwrap_or_default();
+    add_target(found, authority.rsplit('@').next().unwrap_or_default());
 }
 
 /// Each key as its type, a space and Base64.
@@ -86,7 +90,8 @@ pub(super) fn add_target(found: &mut Indicators, target: &str) {
 }
 
 fn add_address(found: &mut Indicators, address: IpAddr) {
-    if !address.is_loopback() && !address.is_unspecified() {
+    let is_made_up = matches!(address, IpAddr::V4(address) if dns::is_made_up(address));
+    if !address.is_loopback() && !address.is_unspecified() && !is_made_up {
         add(&mut found.addresses, &address.to_canonical().to_string());
     }
 }

@@ -6,6 +6,7 @@
 pub(crate) mod budget;
 mod capture;
 pub(crate) mod command;
+pub(crate) mod content;
 pub(crate) mod end;
 pub(crate) mod indicators;
 pub(crate) mod lane;

@@ -9,7 +9,7 @@ use super::budget::Budget;
 use super::capture::{Capturing, Stored, is_text, permissions};
 use super::record::Recorder;
 use crate::INLINE_BYTES;
-use crate::event::{self, Body, Capture, Node, Reason, Text, Time, Via};
+use crate::event::{self, Body, Capture, Dialler, Node, Reason, Text, Time, Via};
 use crate::evidence::draft::head;
 use crate::evidence::format::{Change, ChangeKind, Metadata};
 use crate::wire::{self, Attempt, Content, Difference, Ending, Entry, Gap, Observation};
@@ -20,6 +20,8 @@ const DIFF_LIMIT: usize = 64 * 1024;
 const DIFF_TIMEOUT: Duration = Duration::from_millis(100);
 /// How much of a file is searched for credentials.
 const CREDENTIALS: u64 = 256 * 1024;
+
+const PATH_LIMIT: usize = 4096;
 
 pub(crate) const SHADOW: &str = "/etc/shadow";
 /// What a session may seem to have ended by, when really its box did.
@@ -82,13 +84,17 @@ impl<'a> Observer<'a> {
             Observation::Executed(executed) => Body::ProcessStarted(process(executed)),
             Observation::Running(running) => Body::ProcessRunning(process(running)),
             Observation::Attempted { kind, target, count } => {
-                let kind = match kind {
-                    Attempt::Tcp => "tcp",
-                    Attempt::Udp => "udp",
-                    Attempt::Dns => "dns",
-                };
-                Body::NetworkAttempted { kind: kind.into(), target: target.into(), count }
+                Body::NetworkAttempted { kind: named(kind), target: target.into(), count }
             }
+            Observation::Answered { kind, target, count } => {
+                Body::NetworkAnswered { kind: named(kind), target: target.into(), count }
+            }
+            Observation::Sent { target, data, process } => Body::NetworkSent {
+                kind: named(Attempt::Udp),
+                target: target.into(),
+                data: data.into(),
+                process: Some(dialler(process)),
+            },
             Observation::Written { entry, content } => self.written(entry, &content)?,
             Observation::Original { path, content } => {
                 let Stored { sha256, size, .. } = self.store(&content)?;
@@ -236,6 +242,19 @@ impl<'a> Observer<'a> {
 
 fn capturing(recorder: &Arc<Recorder>) -> Capturing {
     Capturing::new(recorder, Via::Write, if recorder.end.is_ending() { Budget::FinalContent } else { Budget::Live })
+}
+
+fn named(kind: Attempt) -> String {
+    match kind {
+        Attempt::Tcp => "tcp",
+        Attempt::Udp => "udp",
+        Attempt::Dns => "dns",
+    }
+    .into()
+}
+
+pub(crate) fn dialler(wire::Process { pid, uid, executable, .. }: wire::Process) -> Dialler {
+    Dialler { pid, uid, executable: Text::clipped(&executable, PATH_LIMIT) }
 }
 
 fn process(process: wire::Process) -> event::Process {

@@ -66,12 +66,22 @@ impl Tally {
                 }
             }
             Body::ProcessStarted(_) => counts.processes += 1,
-            Body::NetworkAttempted { target, count, .. } => {
+            Body::NetworkAttempted { target, count, .. } | Body::NetworkAnswered { target, count, .. } => {
                 counts.network_attempts += u64::from(*count);
                 indicators::add_target(found, &target.lossy());
             }
             Body::ForwardRequested { kind, target, .. } if kind == "direct-tcpip" => {
                 indicators::add_target(found, &target.lossy());
+            }
+            Body::HttpRequested(request) => {
+                indicators::add_url(found, &request.url);
+                self.captures.extend(request.response_sha256.clone().map(|sha256| (sha256, request.response_size)));
+            }
+            Body::FetchStarted { url } => indicators::add_url(found, url),
+            Body::NetworkSent { data, .. } => indicators::search(found, &data.lossy()),
+            Body::MailSent(mail) => {
+                let domains = mail.to.iter().filter_map(|to| Some(to.lossy().rsplit_once('@')?.1.to_owned()));
+                domains.for_each(|domain| indicators::add_target(found, &domain));
             }
             Body::BaitRead { .. } => counts.bait_reads += 1,
             Body::SessionClosed { reason, .. } => {

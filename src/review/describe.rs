@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use crate::event::{Body, Event, Finished, Login, Node, Process, Text, for_terminal};
+use crate::event::{Body, Dialler, Event, Finished, HttpRequest, Login, Node, Process, Text, for_terminal};
+
+/// How much is shown of what was sent over a connection.
+const DATA_SHOWN: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -41,6 +44,7 @@ pub fn describe(event: &Event) -> Description {
         Body::LoginRefused(attempt) => ("refused", Quiet, login(attempt)),
         Body::SessionOpened { username } => ("session", Quiet, format!("opened{}", with(" as ", username))),
         Body::SessionJoined {} => ("session", Quiet, "joined".into()),
+        Body::SessionLingering {} => ("session", Plain, "lingers, for what the visitor has left running".into()),
         Body::SessionClosed { reason, duration_ms, .. } => {
             ("session", Quiet, format!("closed after {}: {reason}", duration(*duration_ms)))
         }
@@ -81,9 +85,27 @@ pub fn describe(event: &Event) -> Description {
             let request = format!("{program} by {} for {}{password}", spelled(user), spelled(target));
             ("privilege", Alarm, format!("{request}: {}  {}", verdict(*granted), spelled(command)))
         }
-        Body::NetworkAttempted { kind, target, count } => {
-            let times = if *count > 1 { format!(" ({count} times)") } else { String::new() };
-            ("blocked", Alarm, format!("{kind} {}{times}", spelled(target)))
+        Body::NetworkAttempted { kind, target, count } => ("blocked", Alarm, attempts(kind, target, *count)),
+        Body::NetworkAnswered { kind, target, count } => ("answered", Quiet, attempts(kind, target, *count)),
+        Body::NetworkSent { kind, target, data, process } => {
+            let (shown, more) = (Text::clipped(data.bytes(), DATA_SHOWN), data.bytes().len() > DATA_SHOWN);
+            let (data, by) = (spelled(&shown) + if more { "…" } else { "" }, dialler(process));
+            ("sent", Alarm, format!("{kind} {} by {by}: {data}", spelled(target)))
+        }
+        Body::HttpRequested(request) => ("http", Alarm, http(request)),
+        Body::FetchStarted { url } => ("fetch", Quiet, url.clone()),
+        Body::MailLogin { username, password, target, process } => {
+            let login = format!("login {} with password \"{}\"", spelled(username), spelled(password));
+            ("mail", Alarm, format!("{} by {}: {login}", spelled(target), dialler(process)))
+        }
+        Body::MailSent(mail) => {
+            let (from, to) = (spelled(&mail.from), mail.to.iter().map(spelled).collect::<Vec<_>>().join(", "));
+            let message = mail.sha256.as_deref().map_or("no message", short);
+            (
+                "mail",
+                Alarm,
+                format!("{} by {}: from {from} to {to}  {message}", spelled(&mail.target), dialler(&mail.process)),
+            )
         }
         Body::ForwardRequested { kind, target, data, .. } => {
             ("forward", Alarm, format!("{kind} {} {}", spelled(target), spelled(data)))
@@ -101,6 +123,26 @@ pub fn describe(event: &Event) -> Description {
         Body::Unknown => ("unknown", Quiet, "an event of a later release".into()),
     };
     Description { label, tone, text: for_terminal(text.trim_end().as_bytes()) }
+}
+
+fn attempts(kind: &str, target: &Text, count: u32) -> String {
+    let times = if count > 1 { format!(" ({count} times)") } else { String::new() };
+    format!("{kind} {}{times}", spelled(target))
+}
+
+fn dialler(process: &Option<Dialler>) -> String {
+    let Some(Dialler { pid, executable, .. }) = process else { return "SSH forwarding".into() };
+    format!("{} (pid {pid})", for_terminal(executable.bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default()))
+}
+
+fn http(HttpRequest { method, url, status, answered_by, fetch_error, process, .. }: &HttpRequest) -> String {
+    let answer = match answered_by.as_str() {
+        "site" => "from sites",
+        "fetch" => "the real file",
+        _ => "made up",
+    };
+    let failure = fetch_error.as_ref().map(|why| format!("; not fetched: {why}")).unwrap_or_default();
+    format!("{method} {url} by {}: {status}, {answer}{failure}", dialler(process))
 }
 
 fn verdict(granted: bool) -> &'static str {

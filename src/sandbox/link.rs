@@ -39,7 +39,18 @@ pub enum LinkError {
 /// The reports that are evidence, in order.
 pub enum Witnessed {
     Content(Bytes),
-    Observed { seq: u64, micros: i64, observation: Observation },
+    Observed {
+        seq: u64,
+        micros: i64,
+        observation: Observation,
+    },
+    /// The box has connected to the simulated internet. What it sends waits until the channel is taken up.
+    Dialled {
+        channel: Channel,
+        host: Bytes,
+        port: u16,
+        process: wire::Process,
+    },
 }
 
 /// One stream to a witness.
@@ -138,7 +149,7 @@ impl Link {
     }
 
     pub(super) fn route(&self, channel: Channel) -> Arc<Pipe> {
-        self.routes.pipes.locked().entry(channel).insert_entry(Arc::default()).get().clone()
+        self.routes.pipes.locked().entry(channel).or_default().clone()
     }
 
     pub(super) fn forget(&self, channel: Channel) {
@@ -220,6 +231,13 @@ impl Routes {
                 Report::Content { data } => keep(Witnessed::Content(data)).await?,
                 Report::Observed { seq, micros, observation } => {
                     keep(Witnessed::Observed { seq, micros, observation }).await?;
+                }
+                Report::Dialled { channel: ..wire::FIRST_DIALLED, .. } => {
+                    return Err(LinkError::Protocol("it took a channel of the listener's"));
+                }
+                Report::Dialled { channel, host, port, process } => {
+                    self.pipes.locked().insert(channel, Arc::default());
+                    keep(Witnessed::Dialled { channel, host, port, process }).await?;
                 }
                 report @ Report::Ready(_) => self.reply(READY, report),
                 report @ (Report::Probed { id, .. } | Report::Answer { id, .. }) => self.reply(id, report),

@@ -6,3 +6,4 @@ pub(crate) mod memory;
 mod pipe;
 pub(crate) mod pod;
 pub(crate) mod process;
+pub(crate) mod socket;

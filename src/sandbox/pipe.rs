@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
+use futures::task::AtomicWaker;
 use tokio::sync::Notify;
 
 use crate::Locked;
@@ -15,6 +16,9 @@ const CANNOT_RUN: u8 = 126;
 pub(super) struct Pipe {
     pub state: Mutex<State>,
     pub changed: Notify,
+    /// For the two directions of a connection.
+    pub reader: AtomicWaker,
+    pub writer: AtomicWaker,
 }
 
 #[derive(Default)]
@@ -59,6 +63,8 @@ impl Pipe {
             _ => return Ok(()),
         }
         self.changed.notify_one();
+        self.reader.wake();
+        self.writer.wake();
         Ok(())
     }
 }

@@ -20,13 +20,29 @@ pub struct Process {
 
 impl Link {
     pub fn spawn(&self, spawn: Spawn) -> Process {
-        let (channel, pipe) = (spawn.channel, self.route(spawn.channel));
+        let process = Process::on(self, spawn.channel);
         self.send(Order::Spawn(spawn));
-        Process { link: self.clone(), channel, pipe, taken: 0 }
+        process
     }
 }
 
 impl Process {
+    pub(super) fn on(link: &Link, channel: Channel) -> Self {
+        Self { link: link.clone(), channel, pipe: link.route(channel), taken: 0 }
+    }
+
+    pub(super) fn pipe(&self) -> &Pipe {
+        &self.pipe
+    }
+
+    pub(super) fn has_output_ended(&self) -> bool {
+        self.pipe.state.locked().output_ended
+    }
+
+    pub(super) fn end_input(&self) {
+        self.link.send(Order::InputEnd { channel: self.channel });
+    }
+
     pub(crate) fn link(&self) -> &Link {
         &self.link
     }

@@ -16,6 +16,8 @@ use crate::event::{Event, Origin, Reason};
 use crate::evidence::retention::{Accountant, Owner, Removal};
 use crate::evidence::store::Store;
 use crate::ingress::gate::Gate;
+use crate::internet::Internet;
+use crate::internet::fetch::Fetching;
 use crate::metrics::listener::ListenerMetrics;
 use crate::outputs::alerts::Alerts;
 use crate::outputs::fanout::Fanout;
@@ -41,6 +43,7 @@ pub struct Hub {
     pub(crate) gate: Arc<Gate>,
     pub(crate) registry: Arc<Registry>,
     returns: Arc<Returns>,
+    internet: Option<Arc<Internet>>,
     publisher: Arc<Publisher>,
     stdout: Arc<LineQueue>,
 }
@@ -52,13 +55,14 @@ impl Hub {
         metrics: Arc<ListenerMetrics>,
         sandboxes: Arc<dyn Sandboxes>,
     ) -> Arc<Self> {
-        Self::printing_to(STDOUT.clone(), config, &Additions::default(), store, metrics, sandboxes)
+        Self::printing_to(STDOUT.clone(), config, &Additions::default(), None, store, metrics, sandboxes)
     }
 
     pub(crate) fn printing_to(
         stdout: Arc<LineQueue>,
         config: Arc<ListenerConfig>,
         additions: &Additions,
+        internet: Option<Arc<Internet>>,
         store: Store,
         metrics: Arc<ListenerMetrics>,
         sandboxes: Arc<dyn Sandboxes>,
@@ -85,6 +89,8 @@ impl Hub {
             metrics.clone(),
             logins.clone(),
             returns.clone(),
+            internet.clone(),
+            *additions.sandbox.linger,
             sandboxes,
         );
         let registry = Arc::new(Registry::new(sessions, recorders, stopping.clone(), tasks.clone()));
@@ -107,6 +113,7 @@ impl Hub {
             gate,
             registry,
             returns,
+            internet,
             publisher,
             stdout,
         })
@@ -133,11 +140,20 @@ impl Hub {
 
     /// Writes down what is remembered of visitors, so that it outlasts the listener.
     pub(crate) fn save(&self) -> std::io::Result<()> {
-        self.logins.save().and(self.returns.save())
+        self.logins.save().and(self.returns.save()).and(self.fetching().map_or(Ok(()), Fetching::save))
+    }
+
+    fn fetching(&self) -> Option<&Fetching> {
+        self.internet.as_ref()?.fetching()
     }
 
     pub fn warnings(&self) -> Vec<Warning> {
-        self.gate.warning().into_iter().chain(self.alerts.warning()).collect()
+        self.gate
+            .warning()
+            .into_iter()
+            .chain(self.alerts.warning())
+            .chain(self.fetching().and_then(Fetching::warning))
+            .collect()
     }
 }
 

@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::TaskTracker;
 use tracing::{Instrument, Span};
 
+use super::linger;
 use super::permit::{Permit, Quota};
 use super::returns::{Returns, Visit};
 use super::slots::{Holder, Slots};
@@ -20,6 +22,7 @@ use crate::api::Limits;
 use crate::auth::logins::Logins;
 use crate::event::{Body, Reason, Text, source_of};
 use crate::ingress::connection::{Connection, Member};
+use crate::internet::{Internet, Uplink};
 use crate::metrics::listener::ListenerMetrics;
 use crate::recorder::budget::Budget;
 use crate::recorder::record::Recorder;
@@ -58,6 +61,8 @@ pub(crate) struct SessionContext {
     pub(super) metrics: Arc<ListenerMetrics>,
     pub(super) logins: Arc<Logins>,
     returns: Arc<Returns>,
+    internet: Option<Arc<Internet>>,
+    linger: Duration,
     slots: Arc<Slots>,
     quota: Quota,
 }
@@ -68,9 +73,20 @@ impl SessionContext {
         metrics: Arc<ListenerMetrics>,
         logins: Arc<Logins>,
         returns: Arc<Returns>,
+        internet: Option<Arc<Internet>>,
+        linger: Duration,
         sandboxes: Arc<dyn Sandboxes>,
     ) -> Self {
-        Self { limits, metrics, logins, returns, slots: Slots::new(sandboxes), quota: Quota::for_listener() }
+        Self {
+            limits,
+            metrics,
+            logins,
+            returns,
+            internet,
+            linger,
+            slots: Slots::new(sandboxes),
+            quota: Quota::for_listener(),
+        }
     }
 }
 
@@ -79,6 +95,8 @@ pub(crate) struct Session {
     /// A protocol's own tasks register here, so that their ends are recorded before the seal.
     pub tasks: TaskTracker,
     pub span: Span,
+    /// Where there is a simulated internet.
+    pub uplink: Option<Arc<Uplink>>,
     context: Arc<SessionContext>,
     /// Of the first connection.
     address: IpAddr,
@@ -131,6 +149,7 @@ impl Session {
     ) -> (Arc<Self>, Membership) {
         let session = Arc::new(Self {
             span: Self::span_of(recorder.id()),
+            uplink: context.internet.as_ref().map(|internet| internet.uplink(recorder.clone())),
             recorder,
             tasks: TaskTracker::new(),
             context,
@@ -158,10 +177,10 @@ impl Session {
         self.keep == Keep::WhileConnected && self.address == address && self.username == username
     }
 
-    /// Lets a further connection in, unless the session has ended.
+    /// Lets a further connection in, unless the session has ended, or only lingers.
     pub fn enter(self: &Arc<Self>) -> Option<Membership> {
         let mut members = self.members.locked();
-        if self.is_ending() {
+        if !self.recorder.end.is_attended() {
             return None;
         }
         (members.connections, members.left) = (members.connections + 1, None);
@@ -269,7 +288,8 @@ impl Session {
             password: self.password.get().cloned(),
         })));
         link.send(Order::Claim { session: recorder.id().into(), user: self.username.clone().into() });
-        let following = async move { witness::follow(&recorder, &logins, pod, attachment, Some(slot)).await };
+        let live = witness::Live { slot: Some(slot), uplink: self.uplink.clone() };
+        let following = async move { witness::follow(&recorder, &logins, pod, attachment, live).await };
         Ok(Claimed { link, host, home: None, follower: tokio::spawn(following.instrument(self.span.clone())) })
     }
 
@@ -283,6 +303,7 @@ impl Session {
                 () = sleep_until(deadline) => {}
             }
         }
+        self.linger(started).await;
         self.tasks.close();
         let draining = async {
             self.tasks.wait().await;
@@ -291,8 +312,31 @@ impl Session {
         let _ = timeout(DRAIN_TIMEOUT, draining).await;
         // A pump waits for nothing once the session has ended, but may have large uploads to store.
         self.until(|members| members.pumps == 0).await;
-        let Some(Claimed { follower, .. }) = self.claimed.lock().await.take() else { return Collection::Settled };
-        follower.await.unwrap_or_else(|error| Collection::Lost(error.to_string()))
+        let follower = self.claimed.lock().await.take().map(|claimed| claimed.follower);
+        let collection = OptionFuture::from(follower).await.unwrap_or(Ok(Collection::Settled));
+        OptionFuture::from(self.uplink.as_ref().map(|uplink| uplink.close())).await;
+        collection.unwrap_or_else(|error| Collection::Lost(error.to_string()))
+    }
+
+    /// Ends a session that [`Session::desert`] has left lingering.
+    async fn linger(&self, started: Instant) {
+        let Some((_, reason)) = self.members.locked().left.filter(|_| !self.is_ending()) else { return };
+        let (left, whole) = (Instant::now() + self.context.linger, started + *self.limits().session_timeout);
+        let watching = async {
+            let link = self.claimed.lock().await.as_ref().map(|claimed| claimed.link.clone());
+            OptionFuture::from(link.as_ref().map(|link| linger::until_idle(link, &self.recorder))).await
+        };
+        tokio::select! {
+            _ = self.ended() => {}
+            _ = watching => self.end(reason),
+            () = sleep_until(left.min(whole)) => self.end(if whole < left { Reason::SessionTimeout } else { reason }),
+        }
+    }
+
+    /// The visitor has gone for good.
+    fn desert(&self, reason: Reason) {
+        let has_no_pod = self.claimed.try_lock().is_ok_and(|claimed| claimed.is_none());
+        if has_no_pod || self.context.linger.is_zero() { self.end(reason) } else { self.recorder.end.linger() }
     }
 
     async fn until(&self, holds: impl Fn(&Members) -> bool) {
@@ -310,10 +354,12 @@ impl Session {
         };
         let whole = (started + *limits.session_timeout, Reason::SessionTimeout);
         let (deadline, reason) = std::cmp::min_by_key(whole, waiting, |(deadline, _)| *deadline);
-        if deadline <= Instant::now() {
-            self.end(reason);
+        match members.left {
+            _ if deadline > Instant::now() => {}
+            Some(_) if deadline < whole.0 => self.desert(reason),
+            _ => self.end(reason),
         }
-        (!self.is_ending()).then_some(deadline)
+        self.recorder.end.is_attended().then_some(deadline)
     }
 
     /// How long the session outlasts its last connection. Programs end by themselves soon after they are hung up.
@@ -364,7 +410,7 @@ impl Drop for Membership {
         if members.connections == 0 && session.keep == Keep::WhileConnected {
             members.left = Some((Instant::now(), self.leaves_with));
             if session.grace_period(&members).is_zero() {
-                session.end(self.leaves_with);
+                session.desert(self.leaves_with);
             }
         }
         session.members_changed.notify_one();

@@ -7,6 +7,7 @@ pub mod channel;
 mod conclusion;
 pub(crate) mod hub;
 pub(crate) mod lifecycle;
+mod linger;
 mod permit;
 pub(crate) mod registry;
 mod returns;

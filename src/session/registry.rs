@@ -86,7 +86,7 @@ impl Registry {
 
     fn admit(self: &Arc<Self>, source: IpAddr, end: EndSignal) -> Result<Registration, Reason> {
         let (limits, mut entries) = (&self.sessions.limits, self.entries.locked());
-        let held = entries.values().filter(|entry| entry.source == Some(source) && !entry.end.is_ending()).count();
+        let held = entries.values().filter(|entry| entry.source == Some(source) && entry.end.is_attended()).count();
         if self.stopping.is_cancelled() {
             Err(Reason::Shutdown)
         } else if self.recorders.store.failure().is_some() {

@@ -15,7 +15,8 @@ use crate::api::HoneypotSpec;
 use crate::event::{Body, Time};
 use crate::evidence::format::{SEAL, SESSIONS};
 use crate::evidence::leftovers::{self, Leftover, Leftovers};
-use crate::evidence::store::{Store, replace};
+use crate::evidence::private;
+use crate::evidence::store::Store;
 use crate::recorder::end::EndSignal;
 use crate::sandbox::link::Link;
 use crate::wire::description::{Arrival, Fact};
@@ -68,9 +69,7 @@ pub(super) struct Visit {
 
 impl Returns {
     pub fn load(store: Arc<Store>, spec: &HoneypotSpec, window: Duration) -> Self {
-        let index = std::fs::read(store.private().join(FILE)).ok().and_then(|json| {
-            serde_json::from_slice(&json).inspect_err(|error| tracing::warn!(%error, "forgetting {FILE}")).ok()
-        });
+        let index = private::load(&store.private().join(FILE));
         Self {
             store,
             window,
@@ -95,7 +94,7 @@ impl Returns {
             }
             index.clone()
         };
-        let saved = replace(&self.store.private().join(FILE), &serde_json::to_vec(&copy)?);
+        let saved = private::save(&self.store.private().join(FILE), &copy);
         saved.inspect_err(|_| self.index.locked().unsaved = true)
     }
 
@@ -109,6 +108,7 @@ impl Returns {
         let visits = visits.unwrap_or_default();
         let sealing = visits.iter().map(|visit| async {
             if let Some(end) = &visit.end {
+                (!end.is_lingering()).then_some(())?;
                 timeout(CLOSE_TIMEOUT, end.wait()).await.ok()?;
             }
             let directory = self.directory(visit);

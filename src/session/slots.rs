@@ -1,4 +1,5 @@
-//! Shares `sandbox.max` among sources: when the pool is full, the source with the most pods gives one up.
+//! Shares `sandbox.max` among sources: when the pool is full, a pod that lingers goes, or else one of the source that
+//! has the most.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -72,6 +73,11 @@ impl Slots {
     fn displace_for(&self, newcomer: IpAddr) -> Option<CancellationToken> {
         let holders = self.holders.locked();
         if let Some((_, freed)) = holders.values().find(|(holder, _)| holder.end.is_ending()) {
+            return Some(freed.clone());
+        }
+        let lingering = holders.values().filter(|(holder, _)| holder.end.is_lingering());
+        if let Some((holder, freed)) = lingering.min_by_key(|(holder, _)| *holder.last_active.locked()) {
+            holder.end.end(Reason::Displaced);
             return Some(freed.clone());
         }
         let mut counts = HashMap::<IpAddr, usize>::new();

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep_until};
 
 use super::slots::Slot;
 use crate::auth::logins::Logins;
 use crate::event::Reason;
-use crate::recorder::observe::{NotStored, Observer};
+use crate::internet::{Route, Uplink};
+use crate::recorder::observe::{NotStored, Observer, dialler};
 use crate::recorder::record::Recorder;
 use crate::sandbox::link::{Attachment, Witnessed};
 use crate::sandbox::pod::Pod;
+use crate::sandbox::socket::Socket;
 use crate::wire::{EVIDENCE_CHANNEL, Observation, Order};
 
 /// How long the final comparison may take.
@@ -53,6 +56,14 @@ impl Collection {
     }
 }
 
+/// What a session has that is followed from its start, and one that is only recovered has not.
+#[derive(Default)]
+pub(super) struct Live {
+    /// Freed when the session ends.
+    pub slot: Option<Slot>,
+    pub uplink: Option<Arc<Uplink>>,
+}
+
 /// Why a stream gave no last observation.
 enum Interruption {
     NotStored,
@@ -65,21 +76,21 @@ pub(super) async fn collect(recorder: &Arc<Recorder>, logins: &Logins, collectio
         Collection::Settled => Collection::Settled,
         Collection::Lost(cause) => give_up(recorder, cause),
         Collection::Owed { pod, .. } => match pod.reattach(recorder.last_witness_seq()).await {
-            Some(attachment) => follow(recorder, logins, pod, attachment, None).await,
+            Some(attachment) => follow(recorder, logins, pod, attachment, Live::default()).await,
             None => give_up(recorder, "the pod was gone".into()),
         },
     }
 }
 
-/// Ends by dropping the pod, which deletes it, unless it still holds evidence. `slot` is freed when the session ends.
+/// Ends by dropping the pod, which deletes it, unless it still holds evidence.
 pub(super) async fn follow(
     recorder: &Arc<Recorder>,
     logins: &Logins,
     pod: Box<dyn Pod>,
     mut attachment: Attachment,
-    slot: Option<Slot>,
+    live: Live,
 ) -> Collection {
-    let mut follower = Follower { recorder, logins, pod: pod.as_ref(), slot, acked: recorder.last_witness_seq() };
+    let mut follower = Follower { recorder, logins, pod: pod.as_ref(), live, acked: recorder.last_witness_seq() };
     let (end, mut failure) = (&recorder.end, String::new());
     for _ in 0..=REATTACHMENTS {
         match follower.listen(&mut attachment).await {
@@ -128,7 +139,7 @@ struct Follower<'a> {
     recorder: &'a Arc<Recorder>,
     logins: &'a Logins,
     pod: &'a dyn Pod,
-    slot: Option<Slot>,
+    live: Live,
     /// The last observation that is stored.
     acked: u64,
 }
@@ -136,7 +147,7 @@ struct Follower<'a> {
 impl Follower<'_> {
     fn vacate(&mut self) {
         self.pod.vacate();
-        self.slot = None;
+        self.live.slot = None;
     }
 
     /// Records what comes over one stream, and orders the collection once the session has ended.
@@ -145,6 +156,7 @@ impl Follower<'_> {
         let planting = |planter: &_, path: &str, before: &str, after: &str| logins.learn(planter, path, before, after);
         let mut observer = Observer::new(self.recorder, &planting);
         let (mut deadline, mut ack_due, mut had_content) = (None, None, false);
+        let mut spent = self.live.uplink.as_ref().map(|uplink| uplink.spent().clone());
         loop {
             let next = tokio::select! {
                 biased;
@@ -166,6 +178,11 @@ impl Follower<'_> {
                     ack_due = None;
                     continue;
                 }
+                Some(()) = OptionFuture::from(spent.clone().map(|spent| spent.cancelled_owned())) => {
+                    link.send(Order::Offline);
+                    spent = None;
+                    continue;
+                }
                 next = witnessed.recv() => next.ok_or_else(|| Interruption::Failed(link.failure()))?,
             };
             match next {
@@ -173,6 +190,12 @@ impl Follower<'_> {
                     had_content = true;
                     observer.content(&data);
                     link.send(Order::Credit { channel: EVIDENCE_CHANNEL, bytes: data.len() as u32 });
+                }
+                Witnessed::Dialled { channel, host, port, process } => {
+                    let (socket, route) = (Socket::new(link, channel), Route::Dialled(dialler(process)));
+                    if let Some(admitted) = self.live.uplink.as_ref().and_then(|it| it.admit(route, &host, port)) {
+                        admitted.spawn(socket);
+                    }
                 }
                 Witnessed::Observed { observation: Observation::Collected, .. } => {
                     // A witness that a listener before this one had told to collect may be first to say so.

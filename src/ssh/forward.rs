@@ -1,14 +1,18 @@
-//! Records what a visitor sends down a forwarding channel, which leads nowhere.
+//! Forwarding channels: led to the simulated internet or into the box, and otherwise only listened to.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use russh::server::Msg;
-use russh::{Channel, ChannelMsg};
+use russh::server::{ChannelOpenHandle, Msg};
+use russh::{Channel, ChannelMsg, ChannelOpenFailure};
 use tokio::time::{Instant, timeout_at};
 
 use crate::event::{Body, Text};
 use crate::ingress::connection::Connection;
+use crate::internet::Admitted;
+use crate::sandbox::socket::Socket;
+use crate::session::lifecycle::Session;
 
 const DATA_LIMIT: usize = 4096;
 /// How long the first bytes are waited for, and then those that follow them.
@@ -24,7 +28,47 @@ pub(super) fn requested(kind: &str, target: &str, data: &[u8], originator: Optio
     Body::ForwardRequested { kind: kind.into(), target, data, originator }
 }
 
-/// Then closes it, as a server would that had nothing to say.
+/// The address in the box that a client means by this host, if it means the server itself.
+pub(super) fn in_the_box(host: &str) -> Option<Ipv4Addr> {
+    match host.trim_matches(['[', ']']).parse::<IpAddr>().map(|address| address.to_canonical()) {
+        Ok(IpAddr::V4(address)) if address.is_loopback() => Some(address),
+        Ok(address) => (address.is_loopback() || address.is_unspecified()).then_some(Ipv4Addr::LOCALHOST),
+        Err(_) => host.trim_end_matches('.').eq_ignore_ascii_case("localhost").then_some(Ipv4Addr::LOCALHOST),
+    }
+}
+
+/// A forward that the session's uplink has let in.
+pub(super) struct Forward {
+    pub session: Arc<Session>,
+    pub connection: Arc<Connection>,
+    pub admitted: Admitted,
+    pub channel: Channel<Msg>,
+    pub reply: ChannelOpenHandle,
+}
+
+impl Forward {
+    pub async fn into_internet(self) {
+        self.reply.accept().await;
+        self.admitted.serve(self.channel.into_stream(), || self.session.touch()).await;
+    }
+
+    /// This takes a pod.
+    pub async fn into_box(self, address: Ipv4Addr, port: u16) {
+        let Self { session, connection, admitted, channel, reply } = self;
+        let server = match session.shell().await {
+            Ok(shell) => Socket::connect(&shell.link, session.next_channel(), (address, port).into()).await,
+            Err(reason) => {
+                connection.emit(Body::SandboxRefused { reason, command: None });
+                None
+            }
+        };
+        let Some(server) = server else { return reply.reject(ChannelOpenFailure::ConnectFailed).await };
+        reply.accept().await;
+        admitted.join(channel.into_stream(), server, || session.touch()).await;
+    }
+}
+
+/// Records the first bytes, and then closes it, as a server would that had nothing to say.
 pub(super) async fn listen(
     connection: Arc<Connection>,
     channel: Channel<Msg>,

@@ -5,15 +5,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use russh::keys::{Certificate, PublicKey};
 use russh::server::{self, Auth, ChannelOpenHandle, Msg, PublicKeyOffer, Response, Session, VerifiedPublicKey};
 use russh::{Channel, ChannelId, ChannelOpenFailure, ChannelWriteHalf, Error, Pty, Sig};
 use tokio_util::task::TaskTracker;
+use tracing::Instrument;
 
-use super::forward;
+use super::forward::{self, Forward};
 use super::sink::ChannelSink;
 use super::visit::Visit;
 use crate::event::{Body, Reason, Text};
+use crate::internet::Route;
 use crate::recorder::taps::context::ChannelContext;
 use crate::session::channel::{Controls, Request, request};
 use crate::wire::{Program, Raw, Size, Terminal};
@@ -310,7 +313,25 @@ impl server::Handler for Handler {
         _: &mut Session,
     ) -> Result<(), Error> {
         let originator = Some(forward::address(originator, originator_port));
-        self.forward((channel, reply), "direct-tcpip", forward::address(host, port), originator).await
+        let (target, connection) = (forward::address(host, port), self.visit.connection.clone());
+        let Some((uplink, session)) = self.visit.session().and_then(|it| Some((it.uplink.clone()?, it.clone()))) else {
+            return self.forward((channel, reply), "direct-tcpip", target, originator).await;
+        };
+        connection.emit(forward::requested("direct-tcpip", &target, &[], originator.as_deref().map(clip)));
+        let admit =
+            |port| Some((uplink.admit(Route::Forwarded(connection.source.clone()), host.as_bytes(), port)?, port));
+        let Some((admitted, port)) = u16::try_from(port).ok().filter(|_| !session.is_ending()).and_then(admit) else {
+            reply.reject(ChannelOpenFailure::ConnectFailed).await;
+            return Ok(());
+        };
+        session.touch();
+        let (span, forward) = (session.span.clone(), Forward { session, connection, admitted, channel, reply });
+        let leading = match forward::in_the_box(host) {
+            Some(address) => forward.into_box(address, port).boxed(),
+            None => forward.into_internet().boxed(),
+        };
+        tokio::spawn(leading.instrument(span));
+        Ok(())
     }
 
     async fn channel_open_direct_streamlocal(

@@ -16,6 +16,16 @@ pub struct Description {
     pub(crate) passwords: Vec<(String, String)>,
     /// For each file of the bait, `user` or `user:group`.
     pub(crate) owners: Vec<Option<String>>,
+    /// Given where the box has a simulated internet.
+    pub(crate) authority: Option<Authority>,
+}
+
+/// The CA of the simulated internet, without its key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Authority {
+    /// Its common name, which is all of its subject: letters, digits and single spaces.
+    pub name: String,
+    pub pem: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

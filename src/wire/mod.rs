@@ -8,6 +8,7 @@
 
 pub(crate) mod crypt;
 pub(crate) mod description;
+pub(crate) mod dns;
 mod frame;
 pub mod layout;
 mod observation;
@@ -30,7 +31,12 @@ pub const WINDOW: u32 = 256 * 1024;
 /// The channel whose credit paces [`Report::Content`]. Its credit starts anew with each stream.
 pub const EVIDENCE_CHANNEL: Channel = 0;
 
-/// Names one program's streams. The listener counts from 1, and never reuses a number.
+/// The most that is kept of what a visitor sends in a datagram, or in no protocol that Skep speaks.
+pub(crate) const FIRST_BYTES: usize = 4096;
+/// The witness numbers the box's connections from here.
+pub(crate) const FIRST_DIALLED: Channel = 1 << 31;
+
+/// Names one program's streams, or one connection. The listener counts from 1, and never reuses a number.
 pub type Channel = u32;
 
 /// From the listener to the witness.
@@ -107,6 +113,8 @@ pub enum Order {
     Describe(Box<description::Description>),
     /// Comes before `Claim`, and means nothing after it.
     Arrive(description::Arrival),
+    /// The session has had its share of the simulated internet: refuse every further connection.
+    Offline,
 }
 
 /// From the witness to the listener.
@@ -170,6 +178,16 @@ pub enum Report {
         observation: Observation,
     },
     Pong,
+    /// `process` has connected to the simulated internet. `host` is the name that it looked up, or else the address.
+    ///
+    /// What it sends is the channel's output. `InputEnd` shuts the other direction, and `Hangup` closes the socket
+    /// once its input is written. No `Exited` comes.
+    Dialled {
+        channel: Channel,
+        host: Raw,
+        port: u16,
+        process: Process,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -269,6 +287,10 @@ pub enum Question {
     Home,
     /// Which of the pod's network interfaces are up? Answered by `Interfaces`, by the witness itself.
     Interfaces,
+    /// Connects to a TCP port of the box's loopback. After `Yes` the channel is like that of a [`Report::Dialled`].
+    Connect { channel: Channel, address: SocketAddr },
+    /// Has the visitor a process that runs, or a job that is scheduled? Answered by `Yes` or `No`.
+    IsBusy,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

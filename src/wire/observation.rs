@@ -69,6 +69,18 @@ pub enum Observation {
         flags: String,
         granted: bool,
     },
+    /// As `Attempted`, for those that the simulated internet took. `target` has the name that was looked up, if any.
+    Answered {
+        kind: Attempt,
+        target: Raw,
+        count: u32,
+    },
+    /// The start of a datagram to the simulated internet. `process` has no arguments.
+    Sent {
+        target: Raw,
+        data: Raw,
+        process: Process,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

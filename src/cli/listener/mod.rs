@@ -4,22 +4,23 @@ mod health;
 mod supervisor;
 mod upkeep;
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
 use self::health::Health;
 use self::supervisor::Supervisor;
+use super::socket::listen;
 use crate::api::additions::WholeConfig;
 use crate::api::{Verdict, names};
 use crate::event::Reason;
 use crate::evidence::store::{OpenError, Store};
+use crate::internet::{Internet, Surroundings};
 use crate::metrics::listener::ListenerMetrics;
 use crate::outputs::lines::STDOUT;
 use crate::pods::description::Individual;
@@ -31,7 +32,6 @@ const RETRY: Duration = Duration::from_secs(1);
 /// Of the pod's grace period. What is not sealed by then, the next listener seals.
 const STOP_TIMEOUT: Duration = Duration::from_secs(names::LISTENER_GRACE_SECONDS as u64 - 10);
 const ALERT_TIMEOUT: Duration = Duration::from_secs(5);
-const BACKLOG: i32 = 4096;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -90,7 +90,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
 async fn start(
     args: &Args,
-    WholeConfig { released: config, additions }: WholeConfig,
+    WholeConfig { released: config, additions, fetcher }: WholeConfig,
     metrics: Arc<ListenerMetrics>,
     health: &Health,
     supervisor: &mut Supervisor,
@@ -109,9 +109,18 @@ async fn start(
     };
     let client = pods::client().await.context("cannot make a Kubernetes client")?;
     let individual = Individual::kept_in(&store.private()).context("cannot keep the machine's description")?;
-    let description = individual.describe(&config.spec, &additions);
+    let mut description = individual.describe(&config.spec, &additions);
+    let surroundings = Surroundings {
+        private: &store.private(),
+        seed: description.seed,
+        fetcher: fetcher.map(|address| (address, names::FETCHER_PORT).into()),
+        max_file_size: *config.spec.evidence.max_file_size,
+    };
+    let internet = additions.internet.as_ref().map(|spec| Internet::new(spec, surroundings).map(Arc::new));
+    let internet = internet.transpose().context("cannot set up the simulated internet")?;
+    description.authority = internet.as_ref().map(|internet| internet.authority());
     let pool = Pool::describing(description, client, config.clone(), metrics.clone(), &args.pod_ip).await;
-    let hub = Hub::printing_to(STDOUT.clone(), config.clone(), &additions, store, metrics, pool.clone());
+    let hub = Hub::printing_to(STDOUT.clone(), config.clone(), &additions, internet, store, metrics, pool.clone());
     hub.registry.recover(Reason::Interrupted, pool.orphans()).context("cannot list the unsealed sessions")?;
     supervisor.spawn("pool", pool.clone().run());
     supervisor.spawn("upkeep", upkeep::watch_volume(hub.clone()));
@@ -133,23 +142,6 @@ async fn start(
     }
     health.serving(hub.clone(), pool.clone());
     Ok((hub, pool))
-}
-
-/// On both IP families where the pod has both.
-fn listen(port: u16) -> anyhow::Result<TcpListener> {
-    let bind = |address: SocketAddr| {
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-        if address.is_ipv6() {
-            socket.set_only_v6(false)?;
-        }
-        socket.set_reuse_address(true)?;
-        socket.set_nonblocking(true)?;
-        socket.bind(&address.into())?;
-        socket.listen(BACKLOG)?;
-        TcpListener::from_std(socket.into())
-    };
-    let bound = bind((Ipv6Addr::UNSPECIFIED, port).into()).or_else(|_| bind((Ipv4Addr::UNSPECIFIED, port).into()));
-    bound.with_context(|| format!("cannot listen on port {port}"))
 }
 
 /// Some runtimes start a container with a soft limit of 1,024, which is below `maxConnections`.

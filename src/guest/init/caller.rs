@@ -80,6 +80,11 @@ impl Caller {
         self.memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
     }
 
+    pub fn read(&self, address: u64, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+    }
+
     /// One element of an array of pointers or longs.
     pub fn word(&self, array: u64, index: usize) -> Option<u64> {
         let address = array.checked_add((index * self.word) as u64)?;

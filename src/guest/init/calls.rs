@@ -8,8 +8,8 @@ use rustix::io::Errno;
 
 use super::caller::Caller;
 use super::resolve::Target;
-use super::sockets::{self, Unreadable, Wanted};
-use super::syscalls::{Held, Syscall, WRITING, socketcall};
+use super::sockets::{self, Remote, Unreadable, Wanted};
+use super::syscalls::{Held, Syscall, WRITING};
 use crate::guest::link::Call;
 use crate::guest::procs;
 use crate::wire::{Process, Raw};
@@ -25,12 +25,16 @@ pub enum Verdict {
     FollowExec,
     /// Never goes on: init does it in the caller's place.
     MakeSocket(Wanted),
+    /// A connect or send that stays in the pod, and goes on.
+    Local(Held),
+    /// One that would leave it. It is refused, or led to the simulated internet.
+    Remote(Remote),
 }
 
-pub fn judge(Held { thread, word, call, arguments }: Held) -> Verdict {
+pub fn judge(held @ Held { thread, word, call, arguments }: Held) -> Verdict {
     match (call, Caller::open(thread, word)) {
         (Syscall::Connect | Syscall::Sendto | Syscall::Sendmsg | Syscall::Sendmmsg | Syscall::Socketcall, caller) => {
-            let verdict = caller.ok_or(Unreadable).and_then(|caller| network(caller, call, arguments));
+            let verdict = caller.ok_or(Unreadable).and_then(|caller| network(caller, held));
             verdict.unwrap_or(Verdict::Refuse(Call::Unreadable, libc::ECONNREFUSED))
         }
         (_, Some(caller)) => interpret(&caller, call, arguments).unwrap_or(Verdict::Pass),
@@ -40,30 +44,17 @@ pub fn judge(Held { thread, word, call, arguments }: Held) -> Verdict {
 }
 
 /// Only what is known to stay in the pod passes.
-fn network(caller: Caller, call: Syscall, arguments @ [a, b, ..]: [u64; 6]) -> Result<Verdict, Unreadable> {
-    if call != Syscall::Socketcall {
-        let Some(target) = sockets::remote_target(&caller, call, arguments)? else { return Ok(Verdict::Pass) };
-        let (kind, error) = sockets::refusal(&caller, a as i32);
-        return Ok(Verdict::Refuse(Call::Attempt { kind, target: target.to_string() }, error));
+fn network(caller: Caller, held: Held) -> Result<Verdict, Unreadable> {
+    let held @ Held { call, arguments, .. } = sockets::unpack(&caller, held)?;
+    if let Syscall::Socket | Syscall::Socketpair = call {
+        let [family, kind, protocol, pair_at, ..] = arguments.map(|argument| argument as u32);
+        let pair_at = (call == Syscall::Socketpair).then_some(pair_at.into());
+        return Ok(Verdict::MakeSocket(Wanted { caller, family, kind, protocol, pair_at }));
     }
-    let (call, count) = match a as u32 {
-        socketcall::SOCKET => (Syscall::Socket, 3),
-        socketcall::SOCKETPAIR => (Syscall::Socket, 4),
-        socketcall::CONNECT => (Syscall::Connect, 3),
-        socketcall::SENDTO => (Syscall::Sendto, 6),
-        socketcall::SENDMSG => (Syscall::Sendmsg, 3),
-        socketcall::SENDMMSG => (Syscall::Sendmmsg, 4),
-        _ => return Err(Unreadable),
-    };
-    let mut arguments = [0; 6];
-    for (index, argument) in arguments.iter_mut().enumerate().take(count) {
-        *argument = caller.word(b, index).ok_or(Unreadable)?;
-    }
-    if call != Syscall::Socket {
-        return network(caller, call, arguments);
-    }
-    let [family, kind, protocol, pair_at, ..] = arguments.map(|argument| argument as u32);
-    Ok(Verdict::MakeSocket(Wanted { caller, family, kind, protocol, pair_at: (count == 4).then_some(pair_at.into()) }))
+    Ok(match sockets::remote_target(&caller, call, arguments)? {
+        Some(target) => Verdict::Remote(Remote { kind: sockets::kind(&caller, arguments[0] as i32), target, held }),
+        None => Verdict::Local(held),
+    })
 }
 
 fn hold(call: Call) -> Verdict {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io, thread};
 
@@ -14,10 +14,11 @@ use jiff::tz::Offset;
 use super::children::Kin;
 use super::shared::Shared;
 use super::spawn::filled_pipe;
+use crate::Locked;
 use crate::guest::accounts::Account;
 use crate::guest::paths::raw;
 use crate::guest::petition::Job;
-use crate::guest::schedule::{self, Line};
+use crate::guest::schedule::{self, Line, Schedule};
 use crate::guest::{boxfs, machine};
 
 pub const SPOOL: &str = "/var/spool/cron/crontabs";
@@ -38,16 +39,35 @@ struct Cron {
     periodic: HashMap<&'static str, Option<Changed>>,
 }
 
-pub fn start(shared: Arc<Shared>) -> io::Result<()> {
+/// The notifier never takes this lock, so files may be read under it.
+pub struct Jobs(Arc<Mutex<Cron>>);
+
+impl Jobs {
+    /// Whether the visitor has one that will ever be due.
+    pub fn are_scheduled(&self) -> bool {
+        let mut cron = self.0.locked();
+        cron.read();
+        let mut lines = cron.files.iter().flat_map(|(path, (_, text))| text.lines().map(move |line| (path, line)));
+        lines.any(|(path, line)| {
+            matches!(schedule::parse(line), Ok(Line::Job(times, _)) if times != Schedule::default())
+                && cron.is_visitors(path, line)
+        })
+    }
+}
+
+pub fn start(shared: Arc<Shared>) -> io::Result<Jobs> {
     let mut cron = Cron { periodic: PERIODIC.map(|it| (it, last_change(it))).into(), ..Cron::default() };
     cron.read();
     let lines = cron.files.iter().flat_map(|(path, (_, text))| text.lines().map(|line| (path.clone(), line.into())));
     cron.not_the_visitors = lines.collect();
+    let cron = Arc::new(Mutex::new(cron));
+    let jobs = Jobs(cron.clone());
     thread::Builder::new().spawn(move || {
         loop {
             // Debian's wakes a second after the minute.
             thread::sleep(Duration::from_secs_f64(61.0 - machine::now() % 60.0));
             if let Some(daemon) = shared.visitor.get().and(shared.scene.get()).and_then(|scene| scene.service("cron")) {
+                let mut cron = cron.locked();
                 cron.read();
                 for (job, account, input) in cron.due(Offset::UTC.to_datetime(jiff::Timestamp::now())) {
                     let (input, kin) =
@@ -57,7 +77,7 @@ pub fn start(shared: Arc<Shared>) -> io::Result<()> {
             }
         }
     })?;
-    Ok(())
+    Ok(jobs)
 }
 
 fn entries(directory: &str) -> impl Iterator<Item = PathBuf> {

@@ -35,24 +35,25 @@ pub fn confining() -> Code {
         fail(libc::EAFNOSUPPORT),
     ];
     program(|call| match call {
-        Socket => families.concat(),
+        Socket | Socketpair => families.concat(),
         // io_uring makes sockets, opens, deletes and connects without a system call.
         IoUringSetup => fail(libc::ENOSYS),
         _ => Code::new(),
     })
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    Evidence,
-    /// Evidence, and also whatever describes the machine.
-    Disguise,
+/// What calls are held for, beside evidence.
+#[derive(Clone, Copy, Default)]
+pub struct Purpose {
+    pub disguise: bool,
+    pub internet: bool,
 }
 
 /// For visitors, where calls can be held. A `socketcall` has its arguments in memory, where no filter can look, so one
 /// that makes a socket never goes on: init makes the socket in its place, under [`confining`].
 pub fn holding(purpose: Purpose) -> Code {
-    let for_disguise = || if purpose == Purpose::Disguise { hold() } else { allow() };
+    let for_disguise = || if purpose.disguise { hold() } else { allow() };
+    let looking = if purpose.internet { &LOOKING[..] } else { &[] };
     program(|call| match call {
         // No watch sees a file without a name. Programs fall back on a named one, as on many filesystems.
         Open | Openat => [
@@ -66,9 +67,12 @@ pub fn holding(purpose: Purpose) -> Code {
         // Without an address's length it is a send on a socket whose connect was seen.
         Sendto => [argument(5), if_equal(0, allow()), hold()].concat(),
         Socketcall => {
-            [argument(0), if_among(&[SOCKET, SOCKETPAIR, CONNECT, SENDTO, SENDMSG, SENDMMSG], &hold()), allow()]
-                .concat()
+            [argument(0), if_among(&[&[SOCKET, SOCKETPAIR], &SENDING[..], looking].concat(), &hold()), allow()].concat()
         }
+        Socket | Bind | Listen | Getpeername | Recvfrom | Recvmsg if !purpose.internet => Code::new(),
+        Socket => [argument(0), if_equal(AF_INET as u32, hold()), allow()].concat(),
+        // Only one that asks for the sender's address.
+        Recvfrom => [argument(4), if_equal(0, allow()), hold()].concat(),
         // A process that made itself undumpable could not be read, so that succeeds and does nothing.
         Prctl => {
             let ignored = [argument(1), if_equal(0, fail(0)), allow()].concat();
@@ -78,7 +82,7 @@ pub fn holding(purpose: Purpose) -> Code {
         Fstat | Fstatat => [argument(0), if_equal(WATCHED_FD, for_disguise()), allow()].concat(),
         Uname | Sysinfo | GetAffinity | SetAffinity | Getppid | Readlink | Readlinkat => for_disguise(),
         Statfs | Fstatfs | Statfs64 | Fstatfs64 => for_disguise(),
-        Socket | IoUringSetup => Code::new(),
+        Socketpair | IoUringSetup => Code::new(),
         _ => hold(),
     })
 }
@@ -120,7 +124,7 @@ mod tests {
         for (family, kind) in (0..64).flat_map(|family| (0..16).map(move |kind| (family, kind))) {
             for protocol in [0, 1, 6, 17, 33, 58, 132, 136, 255, 256, 262] {
                 let flagged = [1 << 32 | family, kind | i64::from(libc::SOCK_CLOEXEC), protocol];
-                let found = verdicts(&program, Socket, &flagged);
+                let found = [Socket, Socketpair].map(|call| verdicts(&program, call, &flagged)).concat();
                 assert_eq!(found, [found[0]; 4], "socket and socketpair agree, with 64 bits and with 32");
                 allowed.extend((found[0] == ALLOW && ![1, 16].contains(&family)).then_some((family, kind, protocol)));
             }
@@ -137,14 +141,14 @@ mod tests {
         assert_eq!(run(&confining(), ARCHITECTURES[0].audit, 0x4000_0000 + 41, &[10, 1, 0]), absent, "x32");
         assert_eq!(run(&confining(), 0x1234, 41, &[10, 1, 0]), absent, "an unknown architecture");
         for call in [SOCKET, SOCKETPAIR].map(|call| 1 << 32 | i64::from(call)) {
-            assert!(always(&holding(Purpose::Evidence), Socketcall, &[call], HOLD));
+            assert!(always(&holding(Purpose::default()), Socketcall, &[call], HOLD));
             assert!(always(&unattended(), Socketcall, &[call], ERRNO | libc::EAFNOSUPPORT as u32));
         }
     }
 
     #[test]
     fn what_names_an_address_runs_a_program_or_changes_a_file_is_held_and_little_else() {
-        let program = holding(Purpose::Evidence);
+        let program = holding(Purpose::default());
         for call in [Execve, Execveat, Connect, Sendmsg, Sendmmsg, Openat2, Truncate, Unlinkat, Renameat, Linkat] {
             assert!(always(&program, call, &[], HOLD), "{call:?}");
         }
@@ -158,7 +162,7 @@ mod tests {
 
     #[test]
     fn only_the_disguise_holds_what_describes_the_machine() {
-        let (evidence, disguise) = (holding(Purpose::Evidence), holding(Purpose::Disguise));
+        let (evidence, disguise) = (holding(Purpose::default()), holding(Purpose { disguise: true, internet: false }));
         for (call, arguments) in
             [(Openat, [0, 0]), (Uname, [0, 0]), (Statfs, [0, 0]), (Ioctl, [0, SET_FLAGS[0].into()])]
         {
@@ -172,11 +176,27 @@ mod tests {
     }
 
     #[test]
+    fn only_the_simulated_internet_holds_what_makes_a_socket_or_tells_its_peer() {
+        let [without, with] = [false, true].map(|internet| holding(Purpose { disguise: true, internet }));
+        for call in [Socket, Bind, Listen, Getpeername, Recvfrom, Recvmsg, Socketcall] {
+            let arguments = [AF_INET.into(), 0, 0, 0, 1];
+            assert!(always(&without, call, &arguments, ALLOW) && always(&with, call, &arguments, HOLD), "{call:?}");
+        }
+        assert!(always(&with, Socket, &[AF_UNIX.into()], ALLOW) && always(&with, Recvfrom, &[], ALLOW));
+        assert!(always(&with, Connect, &[], HOLD) && always(&with, Execve, &[], HOLD));
+    }
+
+    #[test]
     fn the_tables_agree_with_the_c_library() {
         use libc::*;
         let known = [
             (SYS_socket, Socket),
-            (SYS_socketpair, Socket),
+            (SYS_socketpair, Socketpair),
+            (SYS_bind, Bind),
+            (SYS_listen, Listen),
+            (SYS_getpeername, Getpeername),
+            (SYS_recvfrom, Recvfrom),
+            (SYS_recvmsg, Recvmsg),
             (SYS_connect, Connect),
             (SYS_sendto, Sendto),
             (SYS_sendmsg, Sendmsg),

@@ -14,6 +14,7 @@ mod filter;
 mod foreground;
 mod furnish;
 mod handover;
+mod internet;
 mod notifier;
 mod prepare;
 mod resolve;
@@ -35,6 +36,7 @@ use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptio
 
 use self::arrival::Reception;
 use self::caller::Identity;
+use self::cron::Jobs;
 use self::notifier::Events;
 use self::shared::Shared;
 use super::accounts::Account;
@@ -82,7 +84,7 @@ pub fn run() -> io::Result<()> {
         }
     };
     let shared = Arc::new(Shared::new(description.seed));
-    let (events, reception) = match prepare::prepare(&shared, events, &bait, *description) {
+    let (events, reception, jobs) = match prepare::prepare(&shared, events, &bait, *description) {
         Ok(prepared) => prepared,
         // The box takes no visitor, and lives on so that the pod's end does not hide the cause.
         Err(error) => {
@@ -91,7 +93,7 @@ pub fn run() -> io::Result<()> {
         }
     };
     let (reception, leaders, dying) = (Some(reception), HashMap::new(), Vec::new());
-    let mut init = Init { link, events, shared, reception, account: None, leaders, dying };
+    let mut init = Init { link, events, shared, reception, jobs, account: None, leaders, dying };
     loop {
         while let Some(request) = init.link.take()? {
             init.serve(request)?;
@@ -117,6 +119,7 @@ struct Init {
     shared: Arc<Shared>,
     /// `None` from the claim on.
     reception: Option<Reception>,
+    jobs: Option<Jobs>,
     /// `None` before the claim and after the halt.
     account: Option<Account>,
     leaders: HashMap<u32, Channel>,
@@ -150,7 +153,7 @@ impl Init {
             Request::Spawn { spawn, tty } => self.spawn(&spawn, tty.as_deref())?,
             Request::Signal { channel, name } => {
                 if let Some((leader, signal)) = self.leader(channel).zip(spawn::signal_named(&name)) {
-                    self.signal_group(leader, signal);
+                    self.shared.children.signal_group(leader, signal);
                 }
                 return Ok(());
             }
@@ -187,6 +190,7 @@ impl Init {
                 let home = self.account.as_ref().map(|account| Answer::Path(raw(account.start_directory())));
                 Reply::Answer { id, answer: home.unwrap_or(Answer::No) }
             }
+            Request::IsBusy { id } => yes_or_no(id, self.is_busy()),
             Request::Halt => return self.halt(),
         };
         self.link.send(&reply, &[])
@@ -222,24 +226,30 @@ impl Init {
         Ok(())
     }
 
-    fn signal_group(&self, group: u32, signal: Signal) {
-        self.shared.children.signal_group(group, signal);
-    }
-
     fn kill(&mut self, group: Option<u32>, reply: impl FnOnce(bool) -> Reply + 'static) {
         match group {
-            Some(group) => self.signal_group(group, Signal::KILL),
+            Some(group) => self.shared.children.signal_group(group, Signal::KILL),
             None => signal_all(Signal::KILL),
         }
         self.dying.push(Dying { group, deadline: Instant::now() + KILL_PATIENCE, reply: Box::new(reply) });
+    }
+
+    /// Every process but init and the decoys.
+    fn visitors(&self) -> impl Iterator<Item = u32> {
+        procs::visitors().filter(|pid| self.shared.scene.get().is_none_or(|scene| scene.decoy(*pid).is_none()))
+    }
+
+    fn is_busy(&self) -> bool {
+        let has_cron = self.shared.scene.get().is_some_and(|scene| scene.service("cron").is_some());
+        self.visitors().filter_map(Job::of).any(|job| !job.is_zombie)
+            || has_cron && self.jobs.as_ref().is_some_and(Jobs::are_scheduled)
     }
 
     fn halt(&mut self) -> io::Result<()> {
         (self.reception, self.account) = (None, None);
         self.shared.children.halt();
         signal_all(Signal::STOP);
-        let is_decoy = |pid| self.shared.scene.get().is_some_and(|scene| scene.decoy(pid).is_some());
-        for pid in procs::visitors().filter(|pid| !is_decoy(*pid)).take(MAX_LISTED) {
+        for pid in self.visitors().take(MAX_LISTED) {
             let _identity = Identity::of(pid);
             if let Some(process) = procs::describe(pid) {
                 self.link.send(&Reply::Running(process), &[])?;

@@ -15,8 +15,9 @@ use super::caller::Identity;
 use super::calls::{self, Verdict};
 use super::disguise::Disguise;
 use super::filter::{self, Purpose};
+use super::internet::{Internet, Outcome, Plan};
 use super::shared::Shared;
-use super::sockets;
+use super::sockets::{self, Remote};
 use super::syscalls::{self, Held, Syscall};
 use crate::Locked;
 use crate::guest::error::Doing;
@@ -33,8 +34,8 @@ const ROUNDS_PER_SOCKET_POLL: u32 = 10;
 /// How long the arguments of an exec that could not be read beforehand are waited for.
 const EXEC_TIMEOUT: Duration = Duration::from_millis(50);
 
-/// More than a visitor can make init hold, by tools that wait and by files that are made up.
-const NEEDED_DESCRIPTORS: u64 = 900;
+/// More than a visitor can make init hold, by tools that wait, by files that are made up and by sockets.
+const NEEDED_DESCRIPTORS: u64 = 1000;
 
 /// The sending side of the event socket, which both threads use.
 #[derive(Clone)]
@@ -47,8 +48,8 @@ impl Events {
 }
 
 /// Confines all of the box, starts the thread, and then has the calling one's calls held, and so all its children's.
-/// Also returns why the disguise cannot work, if it cannot. After an error the box must take no visitor.
-pub fn start(shared: Arc<Shared>, link: Link, wants_disguise: bool) -> io::Result<(Events, Option<String>)> {
+/// Also returns why no call can be answered, if none can. After an error the box must take no visitor.
+pub fn start(shared: Arc<Shared>, link: Link, wanted: Purpose) -> io::Result<(Events, Option<String>)> {
     let confine = |mut program: Vec<_>| {
         sys::install_filter(&mut program).doing("the runtime takes no seccomp filter, so the box cannot be confined")
     };
@@ -56,14 +57,16 @@ pub fn start(shared: Arc<Shared>, link: Link, wants_disguise: bool) -> io::Resul
     let events = Events(Arc::new(Mutex::new(link.socket().try_clone()?)));
     let (give, take) = mpsc::channel();
     let (disguise, queue, connections) = (Disguise::new(shared.clone()), VecDeque::new(), HashSet::new());
-    let notifier = Notifier { link, events: events.clone(), shared, disguise, queue, connections };
     // Only from 5.9 can init hand over a file.
     let unable = require_linux([5, 9]).err();
+    let purpose = if unable.is_none() { wanted } else { Purpose::default() };
+    let internet = purpose.internet.then(Internet::new);
+    let notifier = Notifier { link, events: events.clone(), shared, disguise, internet, queue, connections };
     spawn_vital(move || match take.recv().map_err(io::Error::other)? {
         Ok(listener) => notifier.serve(listener),
         Err(cause) => notifier.poll(cause),
     })?;
-    let listener = hold_calls(if wants_disguise && unable.is_none() { Purpose::Disguise } else { Purpose::Evidence });
+    let listener = hold_calls(purpose);
     let unable = listener.as_ref().err().or(unable.as_ref()).map(io::Error::to_string);
     let confined = if listener.is_ok() { Ok(()) } else { confine(filter::unattended()) };
     give.send(listener).map_err(io::Error::other)?;
@@ -104,6 +107,7 @@ struct Notifier {
     events: Events,
     shared: Arc<Shared>,
     disguise: Disguise,
+    internet: Option<Internet>,
     /// At most one call for each thread in the box.
     queue: VecDeque<libc::seccomp_notif>,
     /// The unanswered connections that have been reported, by inode.
@@ -137,6 +141,8 @@ impl Notifier {
                     let made = wanted.provide(listener, call.id);
                     result = Some(made.map_err(|error| error.raw_os_error().unwrap_or(libc::EFAULT)));
                 }
+                Verdict::Local(held) => self.internet.iter_mut().for_each(|internet| internet.release(held)),
+                Verdict::Remote(remote) => result = self.divert(listener, call.id, &remote)?,
                 Verdict::FollowExec => {
                     self.follow_exec(listener, &call)?;
                     continue;
@@ -150,7 +156,10 @@ impl Notifier {
     fn receive(&mut self, listener: BorrowedFd) -> Option<libc::seccomp_notif> {
         let call = sys::receive_notification(listener).ok()?;
         let Some(held) = syscalls::identify(&call).filter(Held::only_looks) else { return Some(call) };
-        if call.pid == 1 || !self.disguise.answer(listener, call.id, held) {
+        let is_answered = call.pid != 1
+            && (self.internet.as_mut().is_some_and(|internet| internet.answer(listener, call.id, held))
+                || self.disguise.answer(listener, call.id, held));
+        if !is_answered {
             sys::answer_notification(listener, call.id, None);
         }
         None
@@ -170,8 +179,30 @@ impl Notifier {
         }
     }
 
-    /// Tells the witness, and waits for its answer.
+    /// Refuses a call that would leave the pod, or has the simulated internet take it.
+    fn divert(&mut self, listener: BorrowedFd, id: u64, remote: &Remote) -> io::Result<Option<Outcome>> {
+        let outgoing = match self.internet.as_mut().map_or(Plan::Refuse, |internet| internet.plan(remote)) {
+            Plan::Settled(outcome) => return Ok(outcome),
+            Plan::Refuse => None,
+            Plan::Dial(outgoing) => Some(outgoing),
+        };
+        let attempt = Call::Attempt { kind: remote.kind, target: remote.target, can_be_answered: outgoing.is_some() };
+        let is_let_in = self.ask(attempt, None, Some(listener))?;
+        let dialling = outgoing.filter(|_| is_let_in).zip(self.internet.as_mut());
+        let Some(Ok((outcome, handover))) = dialling.map(|(outgoing, internet)| internet.dial(listener, id, *outgoing))
+        else {
+            return Ok(Some(Err(remote.refusal())));
+        };
+        handover.map(|(call, fd)| self.tell(call, fd, Some(listener))).transpose()?;
+        Ok(Some(outcome))
+    }
+
     fn tell(&mut self, call: Call, fd: Option<OwnedFd>, listener: Option<BorrowedFd>) -> io::Result<()> {
+        self.ask(call, fd, listener).map(drop)
+    }
+
+    /// Tells the witness, and waits for its answer.
+    fn ask(&mut self, call: Call, fd: Option<OwnedFd>, listener: Option<BorrowedFd>) -> io::Result<bool> {
         self.events.send(&Event::Held(call), fd.as_ref().map(AsFd::as_fd).as_slice())?;
         // A signal can fail a call with EINTR until it is picked up, so pick the others up meanwhile.
         while let Some(listener) = listener {

@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use super::account::{self, Registrar};
 use super::arrival::Reception;
+use super::cron::Jobs;
+use super::filter::Purpose;
 use super::notifier::{self, Events};
 use super::scene::Scene;
 use super::shared::Shared;
-use super::{bait, cron, desk, furnish};
+use super::{bait, cron, desk, furnish, internet};
 use crate::guest::error::Doing;
 use crate::guest::link::{Event, Link};
 use crate::guest::machine::{Model, services};
@@ -24,10 +26,11 @@ pub fn prepare(
     events: Link,
     bait: &[Bait],
     description: Description,
-) -> io::Result<(Events, Reception)> {
-    let Description { seed, machine, mut users, passwords, owners } = description;
-    let (events, undisguised) = notifier::start(shared.clone(), events, machine.is_some())?;
-    let scene = match (machine, undisguised) {
+) -> io::Result<(Events, Reception, Option<Jobs>)> {
+    let Description { seed, machine, mut users, passwords, owners, authority } = description;
+    let purpose = Purpose { disguise: machine.is_some(), internet: authority.is_some() };
+    let (events, unable) = notifier::start(shared.clone(), events, purpose)?;
+    let scene = match (machine, &unable) {
         (Some(_), Some(cause)) => {
             events.send(&Event::Undisguised(format!("the disguise is off, so the node shows: {cause}")), &[])?;
             None
@@ -46,6 +49,16 @@ pub fn prepare(
 
     // After the furniture, so that the owner's files stand. Before the accounts, since one may be /etc/passwd.
     let places = bait::place(bait, &mut registrar.planted)?;
+    // After the bait, which may be a bundle.
+    match (authority, unable) {
+        (None, _) => {}
+        (Some(_), Some(cause)) => events.send(&Event::Offline(format!("the box has no internet: {cause}")), &[])?,
+        (Some(authority), None) => {
+            let changed = internet::trust::install(&authority).doing("installing the simulated internet's CA")?;
+            changed.iter().flat_map(|path| path.ancestors().take(2)).for_each(|it| boxfs::backdate(it, registrar.made));
+            events.send(&Event::Online(seed), &[])?;
+        }
+    }
     account::provide_sudoers()?;
     // A uid that is asked for must not have been given away.
     users.sort_by_key(|user| user.uid.is_none());
@@ -65,16 +78,16 @@ pub fn prepare(
         registrar.planted.retain(|path| path != Path::new(&file.path));
     }
 
-    let mut decoys = Vec::new();
+    let (mut decoys, mut jobs) = (Vec::new(), None);
     if let Some(scene) = scene {
         furnish::records::write(scene, &admins).doing("writing the login records")?;
         decoys = scene.boot(&shared.children, plan).doing("starting the services")?;
-        cron::start(shared.clone())?;
+        jobs = Some(cron::start(shared.clone())?);
     }
     desk::open(shared.clone())?;
     registrar.backdate();
     events.send(&Event::Prepared { host: Host { motd: motd(scene).into() }, places, decoys }, &[])?;
-    Ok((events, Reception::new(registrar)))
+    Ok((events, Reception::new(registrar), jobs))
 }
 
 /// What OpenSSH prints before a login shell. Debian's starts with a line from a script, which is not run here.

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::net::{AddressFamily, Protocol, SocketFlags, SocketType};
 
 use super::caller::Caller;
-use super::syscalls::Syscall;
+use super::syscalls::{Held, Syscall, socketcall};
 use crate::guest::sys;
 use crate::wire::Attempt;
 
@@ -17,6 +17,34 @@ const MAX_MESSAGES: u32 = 1024;
 /// init cannot tell where a call leads.
 #[derive(Debug, PartialEq)]
 pub struct Unreadable;
+
+/// A connect or send to an address outside the pod.
+pub struct Remote {
+    pub kind: Attempt,
+    pub target: SocketAddr,
+    pub held: Held,
+}
+
+impl Remote {
+    pub fn refusal(&self) -> i32 {
+        if self.kind == Attempt::Udp { libc::ENETUNREACH } else { libc::ECONNREFUSED }
+    }
+}
+
+/// The call that a `socketcall` stands for. Any other stands for itself.
+pub fn unpack(
+    caller: &Caller,
+    held @ Held { call, arguments: [number, array, ..], .. }: Held,
+) -> Result<Held, Unreadable> {
+    if call != Syscall::Socketcall {
+        return Ok(held);
+    }
+    let ((call, count), mut arguments) = (socketcall::meaning(number as u32).ok_or(Unreadable)?, [0; 6]);
+    for (index, argument) in arguments.iter_mut().enumerate().take(count) {
+        *argument = caller.word(array, index).ok_or(Unreadable)?;
+    }
+    Ok(Held { call, arguments, ..held })
+}
 
 /// The first address outside the pod that the call names.
 pub fn remote_target(
@@ -39,6 +67,12 @@ pub fn remote_target(
         }
     }
     Ok(None)
+}
+
+/// Of several messages, a later one may be the remote one.
+pub fn is_first_remote(caller: &Caller, Held { call, arguments: [a, b, c, d, e, f], .. }: Held) -> bool {
+    let count = if call == Syscall::Sendmmsg { 1 } else { c };
+    remote_target(caller, call, [a, b, count, d, e, f]).is_ok_and(|target| target.is_some())
 }
 
 /// `None` for a `sockaddr` that is absent, or of another family.
@@ -64,11 +98,11 @@ pub fn is_local(ip: IpAddr) -> bool {
     ip.is_loopback() || ip.is_unspecified() || (!for_many && UdpSocket::bind((ip, 0)).is_ok())
 }
 
-/// What is recorded of an attempt on the caller's `socket`, and the error that it gets.
-pub fn refusal(caller: &Caller, socket: i32) -> (Attempt, i32) {
+/// What is recorded of an attempt on the caller's `socket`.
+pub fn kind(caller: &Caller, socket: i32) -> Attempt {
     let mut protocol = [0; 32];
     let _ = rustix::fs::getxattr(caller.descriptor_path(socket), "system.sockprotoname", &mut protocol);
-    if protocol.starts_with(b"UDP") { (Attempt::Udp, libc::ENETUNREACH) } else { (Attempt::Tcp, libc::ECONNREFUSED) }
+    if protocol.starts_with(b"UDP") { Attempt::Udp } else { Attempt::Tcp }
 }
 
 /// A `socketcall` for a socket, or for a pair of them.
@@ -84,18 +118,33 @@ pub struct Wanted {
 impl Wanted {
     /// Makes it under init's own filter, and puts it in the caller. Returns the call's result.
     pub fn provide(self, listener: BorrowedFd, id: u64) -> io::Result<i32> {
-        let family = AddressFamily::from_raw(self.family.try_into().unwrap_or(u16::MAX));
-        let flags = SocketFlags::from_bits_retain(self.kind & !0xf);
-        let (kind, protocol) =
-            (SocketType::from_raw(self.kind & 0xf), self.protocol.try_into().ok().map(Protocol::from_raw));
-        let placing = sys::Placing { close_on_exec: flags.contains(SocketFlags::CLOEXEC), number: None };
-        let give = |fd: OwnedFd| sys::add_descriptor(listener, id, fd.as_fd(), placing);
-        // init's own copy must not reach a program that it starts meanwhile.
-        let own_flags = flags | SocketFlags::CLOEXEC;
-        let Some(at) = self.pair_at else { return give(rustix::net::socket_with(family, kind, own_flags, protocol)?) };
-        let (one, other) = rustix::net::socketpair(family, kind, own_flags, protocol)?;
-        self.caller.write(at, [give(one)?, give(other)?].map(i32::to_le_bytes).as_flattened()).map(|()| 0)
+        let give = |fd: OwnedFd, placing| sys::add_descriptor(listener, id, fd.as_fd(), placing);
+        let Some(at) = self.pair_at else {
+            return make(self.family, self.kind, self.protocol).and_then(|(socket, placing)| give(socket, placing));
+        };
+        let ((one, other), placing) = make_with(rustix::net::socketpair, self.family, self.kind, self.protocol)?;
+        let numbers = [give(one, placing)?, give(other, placing)?];
+        self.caller.write(at, numbers.map(i32::to_le_bytes).as_flattened()).map(|()| 0)
     }
+}
+
+/// A socket from the arguments of a visitor's call, and how it is to be put in their process.
+pub fn make(family: u32, kind: u32, protocol: u32) -> io::Result<(OwnedFd, sys::Placing)> {
+    make_with(rustix::net::socket_with, family, kind, protocol)
+}
+
+fn make_with<T>(
+    call: fn(AddressFamily, SocketType, SocketFlags, Option<Protocol>) -> rustix::io::Result<T>,
+    family: u32,
+    kind: u32,
+    protocol: u32,
+) -> io::Result<(T, sys::Placing)> {
+    let family = AddressFamily::from_raw(family.try_into().unwrap_or(u16::MAX));
+    let (flags, protocol) =
+        (SocketFlags::from_bits_retain(kind & !0xf), protocol.try_into().ok().map(Protocol::from_raw));
+    // init's own copy must not reach a program that it starts meanwhile.
+    let made = call(family, SocketType::from_raw(kind & 0xf), flags | SocketFlags::CLOEXEC, protocol)?;
+    Ok((made, sys::Placing { close_on_exec: flags.contains(SocketFlags::CLOEXEC), number: None }))
 }
 
 #[cfg(test)]

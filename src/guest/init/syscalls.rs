@@ -8,8 +8,13 @@ pub enum Syscall {
     Sendto,
     Sendmsg,
     Sendmmsg,
-    /// Also `socketpair`.
     Socket,
+    Socketpair,
+    Bind,
+    Listen,
+    Getpeername,
+    Recvfrom,
+    Recvmsg,
     Socketcall,
     Open,
     Openat,
@@ -63,17 +68,19 @@ pub const ARCHITECTURES: &[Architecture] = &[
         (257, Openat), (2, Open), (437, Openat2), (85, Creat), (59, Execve), (322, Execveat), (42, Connect),
         (44, Sendto), (46, Sendmsg), (307, Sendmmsg), (76, Truncate), (77, Ftruncate), (87, Unlink), (263, Unlinkat),
         (84, Rmdir), (82, Rename), (264, Renameat), (316, Renameat), (86, Link), (265, Linkat), (157, Prctl),
-        (425, IoUringSetup), (41, Socket), (53, Socket), (63, Uname), (99, Sysinfo), (204, GetAffinity),
+        (425, IoUringSetup), (41, Socket), (53, Socketpair), (63, Uname), (99, Sysinfo), (204, GetAffinity),
         (203, SetAffinity), (137, Statfs), (138, Fstatfs), (89, Readlink), (267, Readlinkat), (110, Getppid),
-        (16, Ioctl), (5, Fstat), (262, Fstatat),
+        (16, Ioctl), (5, Fstat), (262, Fstatat), (49, Bind), (50, Listen), (52, Getpeername), (45, Recvfrom),
+        (47, Recvmsg),
     ] },
     Architecture { audit: 0x4000_0003, word: 4, calls: &[
         (295, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (358, Execveat), (102, Socketcall),
         (362, Connect), (369, Sendto), (370, Sendmsg), (345, Sendmmsg), (92, Truncate), (193, Truncate),
         (93, Ftruncate), (194, Ftruncate), (10, Unlink), (301, Unlinkat), (40, Rmdir), (38, Rename), (302, Renameat),
-        (353, Renameat), (9, Link), (303, Linkat), (172, Prctl), (425, IoUringSetup), (359, Socket), (360, Socket),
+        (353, Renameat), (9, Link), (303, Linkat), (172, Prctl), (425, IoUringSetup), (359, Socket), (360, Socketpair),
         (122, Uname), (116, Sysinfo), (242, GetAffinity), (241, SetAffinity), (99, Statfs), (100, Fstatfs),
         (268, Statfs64), (269, Fstatfs64), (85, Readlink), (305, Readlinkat), (64, Getppid), (54, Ioctl),
+        (361, Bind), (363, Listen), (368, Getpeername), (371, Recvfrom), (372, Recvmsg),
     ] },
 ];
 
@@ -83,17 +90,19 @@ pub const ARCHITECTURES: &[Architecture] = &[
     Architecture { audit: 0xc000_00b7, word: 8, calls: &[
         (56, Openat), (437, Openat2), (221, Execve), (281, Execveat), (203, Connect), (206, Sendto), (211, Sendmsg),
         (269, Sendmmsg), (45, Truncate), (46, Ftruncate), (35, Unlinkat), (38, Renameat), (276, Renameat),
-        (37, Linkat), (167, Prctl), (425, IoUringSetup), (198, Socket), (199, Socket), (160, Uname), (179, Sysinfo),
+        (37, Linkat), (167, Prctl), (425, IoUringSetup), (198, Socket), (199, Socketpair), (160, Uname), (179, Sysinfo),
         (123, GetAffinity), (122, SetAffinity), (43, Statfs), (44, Fstatfs), (78, Readlinkat), (173, Getppid),
-        (29, Ioctl), (80, Fstat), (79, Fstatat),
+        (29, Ioctl), (80, Fstat), (79, Fstatat), (200, Bind), (201, Listen), (205, Getpeername), (207, Recvfrom),
+        (212, Recvmsg),
     ] },
     Architecture { audit: 0x4000_0028, word: 4, calls: &[
         (322, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (387, Execveat), (283, Connect),
         (290, Sendto), (296, Sendmsg), (374, Sendmmsg), (92, Truncate), (193, Truncate), (93, Ftruncate),
         (194, Ftruncate), (10, Unlink), (328, Unlinkat), (40, Rmdir), (38, Rename), (329, Renameat), (382, Renameat),
-        (9, Link), (330, Linkat), (172, Prctl), (425, IoUringSetup), (281, Socket), (288, Socket),
+        (9, Link), (330, Linkat), (172, Prctl), (425, IoUringSetup), (281, Socket), (288, Socketpair),
         (122, Uname), (116, Sysinfo), (242, GetAffinity), (241, SetAffinity), (99, Statfs), (100, Fstatfs),
         (266, Statfs64), (267, Fstatfs64), (85, Readlink), (332, Readlinkat), (64, Getppid), (54, Ioctl),
+        (282, Bind), (284, Listen), (287, Getpeername), (292, Recvfrom), (297, Recvmsg),
     ] },
 ];
 
@@ -102,12 +111,32 @@ pub const ARCHITECTURES: &[Architecture] = &[];
 
 /// The first argument of a `socketcall`, for those that make a socket or name an address.
 pub mod socketcall {
+    use super::Syscall::{self, *};
+
     pub const SOCKET: u32 = 1;
-    pub const CONNECT: u32 = 3;
     pub const SOCKETPAIR: u32 = 8;
-    pub const SENDTO: u32 = 11;
-    pub const SENDMSG: u32 = 16;
-    pub const SENDMMSG: u32 = 20;
+    /// Those that can reach an address.
+    pub const SENDING: [u32; 4] = [3, 11, 16, 20];
+    /// Those that only the simulated internet needs.
+    pub const LOOKING: [u32; 5] = [2, 4, 7, 12, 17];
+
+    /// The call that it stands for, and how many arguments that has.
+    pub fn meaning(number: u32) -> Option<(Syscall, usize)> {
+        Some(match number {
+            SOCKET => (Socket, 3),
+            2 => (Bind, 3),
+            3 => (Connect, 3),
+            4 => (Listen, 2),
+            7 => (Getpeername, 3),
+            SOCKETPAIR => (Socketpair, 4),
+            11 => (Sendto, 6),
+            12 => (Recvfrom, 6),
+            16 => (Sendmsg, 3),
+            17 => (Recvmsg, 3),
+            20 => (Sendmmsg, 4),
+            _ => return None,
+        })
+    }
 }
 
 /// The one descriptor for which `fstat` is held. To hold it for all would slow the start of every program.
@@ -136,13 +165,15 @@ pub fn identify(libc::seccomp_notif { pid, data, .. }: &libc::seccomp_notif) -> 
 impl Held {
     /// Whether it can change nothing that the witness records.
     pub fn only_looks(&self) -> bool {
-        let [_, b, c, ..] = self.arguments;
+        let [a, b, c, ..] = self.arguments;
         match self.call {
             Open => b as u32 & WRITING == 0,
             Openat => c as u32 & WRITING == 0,
             Ioctl => !SET_FLAGS.contains(&(b as u32)),
             Uname | Sysinfo | GetAffinity | SetAffinity | Getppid | Readlink | Readlinkat => true,
             Statfs | Fstatfs | Statfs64 | Fstatfs64 | Fstat | Fstatat => true,
+            Socket | Bind | Listen | Getpeername | Recvfrom | Recvmsg => true,
+            Socketcall => socketcall::LOOKING.contains(&(a as u32)),
             _ => false,
         }
     }

@@ -1,4 +1,4 @@
-//! `ping`. It sends nothing: the machine itself answers, and no other does.
+//! `ping`. It sends nothing: the machine itself answers, and others do where there is a simulated internet.
 
 use std::ffi::OsString;
 use std::net::{ToSocketAddrs, UdpSocket};
@@ -36,6 +36,7 @@ pub fn run(arguments: Vec<OsString>) -> Status {
         return fail(2, format!("ping: {host}: Name or service not known"));
     };
     let (answers, address) = (UdpSocket::bind("0.0.0.0:0")?.connect(target).is_ok(), target.ip());
+    let (ttl, least) = if UdpSocket::bind((address, 0)).is_ok() { (64, 0.03) } else { (54, 11.0) };
     let (interrupt, began, mut times) = (sys::signal_fd(&[libc::SIGINT])?, Instant::now(), Vec::new());
     // Says whether to go on.
     let pause = |seconds: f64| {
@@ -47,9 +48,9 @@ pub fn run(arguments: Vec<OsString>) -> Status {
     let from = if host == address.to_string() { host.clone() } else { format!("{host} ({address})") };
     let mut elapsed = Duration::ZERO;
     for number in 1..=count {
-        let time = 0.03 + f64::from(began.elapsed().subsec_nanos() % 40) / 1000.0;
+        let time = least * (1.0 + f64::from(began.elapsed().subsec_nanos() % 397) / 1000.0);
         if answers && !is_quiet {
-            println!("{} bytes from {from}: icmp_seq={number} ttl=64 time={time:.3} ms", size + 8);
+            println!("{} bytes from {from}: icmp_seq={number} ttl={ttl} time={time:.3} ms", size + 8);
         }
         times.push(time);
         elapsed = began.elapsed();

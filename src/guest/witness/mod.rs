@@ -5,10 +5,12 @@
 mod attempts;
 mod backlog;
 mod channel;
+mod connections;
 mod disk;
 mod dns;
 mod files;
 mod limits;
+mod network;
 mod probe;
 mod recorder;
 mod server;
@@ -65,7 +67,7 @@ pub fn run() -> io::Result<()> {
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     let terminate = sys::signal_fd(&[libc::SIGTERM])?;
-    let resolver = dns::Resolver::bind().doing("binding the resolver's port")?;
+    let resolver = dns::bind().doing("binding the resolver's port")?;
     let attaching = bind(layout::SPOOL_DIR, ATTACH_SOCKET)?;
     let Some(mut init) = meet_init(&terminate)?.map(Link::new) else { return Ok(()) };
     init.socket().set_write_timeout(Some(INIT_PATIENCE))?;
@@ -82,6 +84,8 @@ pub fn run() -> io::Result<()> {
         host: OnceLock::new(),
         decoys: OnceLock::new(),
         collect: AtomicBool::new(false),
+        dialled: Mutex::default(),
+        is_offline: AtomicBool::new(false),
         wake_recorder: Bell::new()?,
     });
     // The baseline is taken at once, while the listener is still learning that the pod runs.

@@ -1,16 +1,16 @@
 //! The witness's second thread, which makes the observations. A visitor's held call waits for its answer.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::net::UdpSocket;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 
-use super::attempts::Attempts;
-use super::dns::Resolver;
 use super::files::Files;
+use super::network::Network;
 use super::shared::Shared;
 use crate::guest::link::{Call, Event, Link};
 use crate::guest::poll::{is_ready, wait};
@@ -25,37 +25,30 @@ pub struct Recorder {
     files: Files,
     /// `None` once the box has died.
     init: Option<Link>,
-    resolver: Resolver,
-    attempts: Attempts,
+    network: Network,
     /// Said at the claim, so that it is part of the visit's record.
     no_seccomp: Option<String>,
-    undisguised: Option<String>,
+    gaps: Vec<Observation>,
 }
 
 impl Recorder {
-    pub fn new(files: Files, init: Link, resolver: Resolver, shared: Arc<Shared>) -> Self {
-        Self {
-            shared,
-            files,
-            init: Some(init),
-            resolver,
-            attempts: Attempts::default(),
-            no_seccomp: None,
-            undisguised: None,
-        }
+    pub fn new(files: Files, init: Link, resolver: UdpSocket, shared: Arc<Shared>) -> Self {
+        let network = Network::new(resolver, shared.clone());
+        Self { shared, files, init: Some(init), network, no_seccomp: None, gaps: Vec::new() }
     }
 
     pub fn run(mut self) -> io::Result<()> {
         let (mut settled_at, mut repeated_at) = (Instant::now(), Instant::now());
         while !self.shared.collect.load(Ordering::Acquire) {
-            let sources = [self.resolver.0.as_fd(), self.shared.wake_recorder.0.as_fd()].into_iter();
+            let sockets = self.network.sources().count();
+            let sources = self.network.sources().chain([self.shared.wake_recorder.0.as_fd()]);
             let sources = sources.chain(self.files.sources()).chain(self.init.as_ref().map(AsFd::as_fd));
             let mut fds: Vec<_> = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
             wait(&mut fds, self.files.is_visited().then_some(SETTLE_INTERVAL))?;
-            let (queried, called) = (fds.first().is_some_and(is_ready), fds.last().is_some_and(is_ready));
+            let (queried, called) = (fds.iter().take(sockets).any(is_ready), fds.last().is_some_and(is_ready));
             self.files.catch_up();
             if queried {
-                self.resolve();
+                self.network.listen();
             }
             if called && self.hear_init().is_err() {
                 self.init = None;
@@ -64,21 +57,16 @@ impl Recorder {
                 self.files.settle();
             }
             if is_due(&mut repeated_at, REPEAT_INTERVAL) {
-                self.attempts.report_repeats(&self.shared.backlog);
+                self.network.report_repeats();
             }
         }
-        self.resolve();
-        self.attempts.finish(&self.shared.backlog);
+        self.network.finish();
         self.files.compare();
         self.shared.backlog.push(Observation::Collected, None);
         // Closing the event socket would end init, and the pod's status would blame the box.
         loop {
             std::thread::park();
         }
-    }
-
-    fn resolve(&mut self) {
-        self.resolver.serve(|name| self.attempts.note(Attempt::Dns, name.into(), &self.shared.backlog));
     }
 
     fn hear_init(&mut self) -> io::Result<()> {
@@ -99,37 +87,49 @@ impl Recorder {
                         let detail = format!("system calls cannot be held, so processes are polled: {cause}");
                         self.shared.backlog.record(Observation::Gap { cause: Gap::NoSeccomp, detail }, None);
                     }
-                    if let Some(detail) = self.undisguised.take() {
-                        self.shared.backlog.record(Observation::Gap { cause: Gap::Undisguised, detail }, None);
-                    }
+                    self.gaps.drain(..).for_each(|gap| self.shared.backlog.record(gap, None));
                 }
-                Event::Undisguised(detail) => self.undisguised = Some(detail),
+                Event::Undisguised(detail) => self.gaps.push(Observation::Gap { cause: Gap::Undisguised, detail }),
+                Event::Online(seed) => self.network.seed = Some(seed),
+                Event::Offline(detail) => self.gaps.push(Observation::Gap { cause: Gap::NoSeccomp, detail }),
                 Event::NoSeccomp(cause) => self.no_seccomp = Some(cause),
                 Event::Held(call) => {
-                    self.note(call)?;
-                    self.init.as_ref().map(|init| init.send(&(), &[])).transpose()?;
+                    let is_let_in = self.note(call)?;
+                    self.init.as_ref().map(|init| init.send(&is_let_in, &[])).transpose()?;
                 }
             }
         }
         Ok(())
     }
 
-    fn note(&mut self, call: Call) -> io::Result<()> {
+    fn attached(&mut self) -> io::Result<OwnedFd> {
+        self.init.as_mut().ok_or(io::ErrorKind::NotConnected)?.take_fd()
+    }
+
+    fn note(&mut self, call: Call) -> io::Result<bool> {
         match call {
             Call::Detach(paths) => paths.iter().for_each(|path| self.files.detach(path)),
             // init starts the decoys.
             Call::Exec { nameless: None, .. } if !self.files.is_visited() => {}
             Call::Seen(observation) => self.shared.backlog.record(observation, None),
             Call::Exec { process, nameless } => {
-                if let Some((path, init)) = nameless.zip(self.init.as_mut()) {
-                    self.files.capture_nameless(path, init.take_fd()?);
+                if let Some(path) = nameless {
+                    let program = self.attached()?;
+                    self.files.capture_nameless(path, program);
                 }
                 self.shared.backlog.record(Observation::Executed(process), None);
             }
-            Call::Attempt { kind, target } => self.attempts.note(kind, target.into(), &self.shared.backlog),
+            Call::Attempt { kind, target, can_be_answered } => {
+                return Ok(self.network.attempt(kind, target, can_be_answered));
+            }
+            Call::Connected { kind, target, process } => {
+                let far = self.attached()?;
+                self.network.connected(kind, target, process, far)?;
+            }
+            Call::Sent { target, data, process } => drop(self.network.sent(target, data, process)),
             Call::Unanswered { inode, target } => {
                 if !self.shared.probe_sockets.contains(inode) {
-                    self.attempts.note(Attempt::Tcp, target.into(), &self.shared.backlog);
+                    self.network.refuse(Attempt::Tcp, target.into());
                 }
             }
             Call::Unreadable => self.shared.backlog.gap(
@@ -142,7 +142,7 @@ impl Recorder {
             Call::Remove { paths } => paths.into_iter().for_each(|path| self.files.before_remove(path)),
             Call::Link { source } => self.files.before_link(source),
         }
-        Ok(())
+        Ok(true)
     }
 }
 

@@ -10,11 +10,13 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags};
 
 use super::channel::Pipes;
+use super::connections::Connections;
 use super::limits::Limits;
 use super::probe::Probe;
 use super::shared::Shared;
 use super::stream::Stream;
 use super::wake::Interest;
+use crate::Locked;
 use crate::guest::interfaces;
 use crate::guest::link::{Link, Reply, Request};
 use crate::guest::poll::{is_ready, wait};
@@ -29,13 +31,15 @@ const TICK: Duration = Duration::from_millis(50);
 const UNATTENDED_LIMIT: Duration = Duration::from_secs(30);
 /// How long init gets to stop the visitor before the box is given up.
 const HALT_PATIENCE: Duration = Duration::from_secs(10);
+/// How long the listener gets to take what a stopped visitor's connections still hold.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CHANNELS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Running,
     Halting(Instant),
-    Halted,
+    Halted(Instant),
 }
 
 pub struct Server {
@@ -49,6 +53,7 @@ pub struct Server {
     attended_at: Instant,
     next_tick: Instant,
     channels: BTreeMap<Channel, Pipes>,
+    connections: Connections,
     probes: Vec<Probe>,
     /// For the `Prepare` that follows.
     description: Box<Description>,
@@ -69,6 +74,7 @@ impl Server {
             attended_at: Instant::now(),
             next_tick: Instant::now(),
             channels: BTreeMap::new(),
+            connections: Connections::default(),
             probes: Vec::new(),
             description: Box::default(),
             session: None,
@@ -83,6 +89,7 @@ impl Server {
         (self.init.iter().map(|init| (init.as_fd(), PollFlags::IN)))
             .chain(self.stream.iter().flat_map(Stream::interests))
             .chain(self.channels.values().flat_map(move |pipes| pipes.interests(has_room)))
+            .chain(self.connections.interests(has_room))
             .chain(self.probes.iter().flat_map(Probe::interests))
     }
 
@@ -110,6 +117,7 @@ impl Server {
     fn detach(&mut self) {
         (self.stream, self.owes_ready) = (None, false);
         self.channels.clear();
+        self.connections.clear();
         self.probes.clear();
     }
 
@@ -132,12 +140,24 @@ impl Server {
         if is_tick {
             self.tick();
         }
-        if self.phase == Phase::Halted && std::mem::take(&mut self.owes_collection) {
+        self.accept_dialled();
+        if let Phase::Halted(since) = self.phase
+            && (self.connections.are_drained() || since.elapsed() > DRAIN_TIMEOUT)
+            && std::mem::take(&mut self.owes_collection)
+        {
             self.shared.collect.store(true, Ordering::Release);
             self.shared.wake_recorder.ring();
         }
         if self.speak(is_tick).is_err() {
             self.detach();
+        }
+    }
+
+    /// With no listener, they are closed.
+    fn accept_dialled(&mut self) {
+        let dialled = std::mem::take(&mut *self.shared.dialled.locked());
+        if let Some(stream) = &mut self.stream {
+            dialled.into_iter().for_each(|dialled| self.connections.accept(dialled, stream));
         }
     }
 
@@ -155,6 +175,7 @@ impl Server {
             stream.flush()?;
         }
         self.channels.retain(|_, pipes| pipes.advance(stream, is_tick));
+        self.connections.advance(stream);
         stream.send_evidence(&self.shared.backlog)
     }
 
@@ -189,7 +210,7 @@ impl Server {
     fn lose_box(&mut self) {
         self.init = None;
         self.halt(Some(Ending::BoxDied));
-        self.phase = Phase::Halted;
+        self.phase = Phase::Halted(Instant::now());
         if self.session.is_none() {
             self.fail("the box has died");
         }
@@ -273,7 +294,7 @@ impl Server {
                 None => self.no_foreground(id),
             },
             Reply::Running(process) => self.shared.backlog.push(Observation::Running(process), None),
-            Reply::Halted => self.phase = Phase::Halted,
+            Reply::Halted => self.phase = Phase::Halted(Instant::now()),
         }
     }
 
@@ -287,6 +308,7 @@ impl Server {
     }
 
     fn obey(&mut self, order: Order) {
+        let Some(order) = self.connections.obey(order) else { return };
         match order {
             Order::Hello { acked, .. } => {
                 self.shared.backlog.acknowledge(acked);
@@ -339,6 +361,7 @@ impl Server {
                 self.owes_collection = true;
                 self.halt(None);
             }
+            Order::Offline => self.shared.is_offline.store(true, Ordering::Relaxed),
             Order::Ping => self.report(Report::Pong),
         }
     }
@@ -377,6 +400,11 @@ impl Server {
                     Err(error) => self.fail(&format!("listing the network interfaces: {error}")),
                 };
             }
+            Question::Connect { channel, address } => {
+                let answer = self.connections.connect(channel, address).map_or(Answer::No, |()| Answer::Yes);
+                return self.report(Report::Answer { id, answer });
+            }
+            Question::IsBusy => Request::IsBusy { id },
             Question::Home => Request::Home { id },
             Question::KillForeground { channel } => Request::KillForeground { id, channel },
             Question::Foreground { channel } => {

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, OnceLock};
 
 use super::backlog::Backlog;
+use super::connections::Dialled;
 use super::disk::Disk;
 use super::probe;
 use super::wake::Bell;
@@ -21,5 +22,9 @@ pub struct Shared {
     pub decoys: OnceLock<Vec<u32>>,
     /// The visitor's processes are dead, and the listener wants the comparison.
     pub collect: AtomicBool,
+    /// Connections that the server is yet to tell the listener of.
+    pub dialled: Mutex<Vec<Dialled>>,
+    /// The listener wants no more of them.
+    pub is_offline: AtomicBool,
     pub wake_recorder: Bell,
 }

@@ -1,5 +1,7 @@
 //! The children in the Honeypot's own namespace: the listener, its Service and its volume.
 
+use std::net::IpAddr;
+
 use k8s_openapi::{
     api::{
         apps::v1::Deployment,
@@ -10,7 +12,9 @@ use k8s_openapi::{
 };
 use serde_json::{Value, json};
 
-use super::{Child, labels, owner, pull_secret, pull_secret_name, sandboxes::POD_OWNER};
+use super::{
+    Child, owner, pod_labels, pull_secret, pull_secret_name, restricted_container, sandboxes::POD_OWNER, selector,
+};
 use crate::{
     api::{Honeypot, HoneypotSpec, ListenerConfig, ServiceType, additions::WholeConfig, names},
     operator::{
@@ -37,13 +41,15 @@ pub struct Listener {
     pub revision: String,
 }
 
-/// The two UIDs are those that the API server gave to the sandbox namespace and to the pods' owner in it.
+/// The two UIDs are those that the API server gave to the sandbox namespace and to the pods' owner in it, as is
+/// the address of the fetcher's Service.
 pub fn listener(
     Valid { id, spec, additions }: &Valid,
     settings: &Settings,
     pull_secrets: &[Secret],
     namespace_uid: &str,
     pod_owner_uid: &str,
+    fetcher: Option<IpAddr>,
 ) -> Listener {
     let config = ListenerConfig {
         namespace: id.namespace.clone(),
@@ -61,7 +67,7 @@ pub fn listener(
             block_owner_deletion: None,
         },
     };
-    let text = format!("{:#}", json!(WholeConfig { released: config.clone(), additions: additions.clone() }));
+    let text = format!("{:#}", json!(WholeConfig { released: config.clone(), additions: additions.clone(), fetcher }));
     let revision = fingerprint(&text);
     let (here, name) = (Some(id.namespace.as_str()), names::listener(&id.name));
     let honeypot = || owner::<Honeypot>(&id.name, &id.uid, true);
@@ -96,10 +102,6 @@ pub fn listener(
     }
 }
 
-fn selector(id: &Identity) -> Value {
-    json!({names::HONEYPOT_LABEL: id.name, names::COMPONENT_LABEL: names::LISTENER_COMPONENT})
-}
-
 /// The pod's ports, by name.
 fn ports(spec: &HoneypotSpec) -> impl Iterator<Item = (&'static str, u16)> {
     let ssh = spec.ssh.as_ref().map(|_| ("ssh", names::SSH_PORT));
@@ -112,7 +114,7 @@ fn service(id: &Identity, spec: &HoneypotSpec) -> Value {
     let service = &spec.service;
     json!({"spec": {
         "type": service.type_,
-        "selector": selector(id),
+        "selector": selector(id, names::LISTENER_COMPONENT),
         "ports": [
             spec.ssh.as_ref().map(|ssh| port("ssh", ssh.service_port(), ssh.node_port)),
             spec.mcp.as_ref().map(|mcp| port("mcp", mcp.port, mcp.node_port)),
@@ -137,16 +139,14 @@ fn claim(spec: &HoneypotSpec) -> Value {
 fn policy(id: &Identity, spec: &HoneypotSpec) -> Value {
     let ports: Vec<_> = ports(spec).map(|(_, port)| json!({"protocol": "TCP", "port": port})).collect();
     json!({"spec": {
-        "podSelector": {"matchLabels": selector(id)},
+        "podSelector": {"matchLabels": selector(id, names::LISTENER_COMPONENT)},
         "policyTypes": ["Ingress"],
         "ingress": [{"ports": ports}],
     }})
 }
 
 fn deployment(id: &Identity, config: &ListenerConfig, revision: &str) -> Value {
-    let mut labels = labels(id);
-    labels.insert(names::COMPONENT_LABEL.into(), names::LISTENER_COMPONENT.into());
-    labels.insert("app.kubernetes.io/name".into(), "skep".into());
+    let labels = pod_labels(id, names::LISTENER_COMPONENT);
     let annotations = json!({
         CONFIG_ANNOTATION: revision,
         "prometheus.io/scrape": "true",
@@ -156,7 +156,7 @@ fn deployment(id: &Identity, config: &ListenerConfig, revision: &str) -> Value {
         "replicas": 1,
         "strategy": {"type": "Recreate"},
         "revisionHistoryLimit": 1,
-        "selector": {"matchLabels": selector(id)},
+        "selector": {"matchLabels": selector(id, names::LISTENER_COMPONENT)},
         "template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod(config)},
     }})
 }
@@ -198,11 +198,7 @@ fn pod(config: &ListenerConfig) -> Value {
             "readinessProbe": probe("/readyz", 2),
             "livenessProbe": probe("/healthz", 20),
             "terminationMessagePolicy": "FallbackToLogsOnError",
-            "securityContext": {
-                "allowPrivilegeEscalation": false,
-                "readOnlyRootFilesystem": true,
-                "capabilities": {"drop": ["ALL"]},
-            },
+            "securityContext": restricted_container(),
             "volumeMounts": [
                 mount("config", names::CONFIG_DIR),
                 mount("evidence", names::EVIDENCE_DIR),
@@ -228,7 +224,7 @@ mod tests {
     use crate::operator::validate::tests::{checked, settings};
 
     fn built(spec: Value) -> Listener {
-        listener(&checked("demo", spec).unwrap(), &settings(), &[], "1", "2")
+        listener(&checked("demo", spec).unwrap(), &settings(), &[], "1", "2", None)
     }
 
     #[test]

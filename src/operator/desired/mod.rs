@@ -1,5 +1,6 @@
 //! Builds a Honeypot's children, without a client.
 
+mod fetcher;
 mod listener;
 mod sandboxes;
 
@@ -9,6 +10,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt, api::ApiResource};
 use serde_json::{Value, json};
 
+pub use fetcher::{Fetcher, fetcher};
 pub use listener::{CONFIG_ANNOTATION, Listener, listener};
 pub use sandboxes::{SANDBOX_LABEL, Sandboxes, sandboxes};
 
@@ -104,6 +106,20 @@ fn labels(id: &Identity) -> BTreeMap<String, String> {
     [(MANAGED_BY_LABEL, MANAGER), (names::HONEYPOT_LABEL, &id.name), (names::NAMESPACE_LABEL, &id.namespace)]
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
         .into()
+}
+
+/// Selects one component's pods.
+fn selector(id: &Identity, component: &str) -> Value {
+    json!({names::HONEYPOT_LABEL: id.name, names::COMPONENT_LABEL: component})
+}
+
+fn pod_labels(id: &Identity, component: &str) -> BTreeMap<String, String> {
+    let own = [(names::COMPONENT_LABEL, component), ("app.kubernetes.io/name", "skep")];
+    labels(id).into_iter().chain(own.map(|(key, value)| (key.into(), value.into()))).collect()
+}
+
+fn restricted_container() -> Value {
+    json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
 }
 
 fn owner<K: Resource<DynamicType = ()>>(name: &str, uid: &str, controller: bool) -> Value {

@@ -41,7 +41,14 @@ fn detail(body: &Body) -> Option<Text> {
         Body::FileCaptured(capture) => capture.path.clone(),
         Body::FileDeleted { path } | Body::FileFlagged { path, .. } | Body::BaitRead { path } => path.clone(),
         Body::ProcessStarted(process) => process.argv.iter().map(Text::bytes).collect::<Vec<_>>().join(&b' ').into(),
-        Body::NetworkAttempted { target, .. } | Body::ForwardRequested { target, .. } => target.clone(),
+        Body::NetworkAttempted { target, .. }
+        | Body::NetworkAnswered { target, .. }
+        | Body::NetworkSent { target, .. }
+        | Body::MailLogin { target, .. }
+        | Body::ForwardRequested { target, .. } => target.clone(),
+        Body::HttpRequested(request) => format!("{} {}", request.method, request.url).into(),
+        Body::FetchStarted { url } => url.as_str().into(),
+        Body::MailSent(mail) => mail.target.clone(),
         Body::PrivilegeRequested { program, .. } => program.as_str().into(),
         Body::McpRequest(request) => request.method.as_str().into(),
         _ => return None,

@@ -58,9 +58,11 @@ fn references(volume: &Volume, place: &Place, all: bool, connection: &mut dyn Fn
     if let Some(mut lines) = lines {
         while let Some(event) = lines.parsed::<Event>()? {
             connection(&event.origin.connection);
-            if let Body::FileCaptured(Capture { sha256, .. }) | Body::FileOriginal { sha256, .. } = event.body {
-                captures.insert(sha256);
-            }
+            captures.extend(match event.body {
+                Body::FileCaptured(Capture { sha256, .. }) | Body::FileOriginal { sha256, .. } => Some(sha256),
+                Body::HttpRequested(request) => request.response_sha256,
+                _ => None,
+            });
         }
     }
     Ok(captures.into_iter().collect())

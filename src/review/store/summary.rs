@@ -8,7 +8,7 @@ use ring::digest::{Context, SHA256};
 
 use super::matcher::Part;
 use super::metadata;
-use crate::event::{Body, Event, Time, Via};
+use crate::event::{Body, Event, Text, Time, Via};
 use crate::evidence::format::{Counts, EVENTS, Frame, FrameKind, RECORDING};
 use crate::evidence::read::{Place, Volume};
 use crate::review::Result;
@@ -23,7 +23,10 @@ const RECORDING_READ: u64 = 1 << 20;
 
 /// Saves parsing the events that say nothing here, which can be most of them.
 static TELLING: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"login\.accepted|command\.started|sandbox\.refused|file\.captured|bait\.read|network\.attempted").ok()
+    Regex::new(
+        r"login\.accepted|command\.started|sandbox\.refused|file\.captured|bait\.read|network\.|http\.requested|mail\.",
+    )
+    .ok()
 });
 
 /// The summary and the time of the first event, unless the metadata is gone or not yet written. `see` gets all that can
@@ -113,7 +116,7 @@ fn read_events(
                 let path = capture.path.lossy();
                 see(Part::Hash(&capture.sha256));
                 see(Part::Other(&path));
-                if capture.via != Via::Write {
+                if matches!(capture.via, Via::Sftp | Via::Scp | Via::Stdin) {
                     script.upload(&capture.sha256);
                 }
                 files.spend(capture.sha256.len());
@@ -125,11 +128,18 @@ fn read_events(
                 summary.counts.bait_reads += 1;
                 None
             }
-            Body::NetworkAttempted { count, .. } => {
+            Body::NetworkAttempted { count, .. } | Body::NetworkAnswered { count, .. } => {
                 summary.counts.network_attempts += u64::from(count);
                 None
             }
-            _ => None,
+            other => {
+                // A summary holds none of this, so a search must read the session.
+                for text in sent_texts(other) {
+                    see(Part::Other(&text.lossy()));
+                    summary.clipped = true;
+                }
+                None
+            }
         };
         if let Some(command) = command {
             see(Part::Command(&command));
@@ -138,6 +148,17 @@ fn read_events(
         }
     }
     Ok(Skimmed { first, was_refused })
+}
+
+/// What a visitor has told the simulated internet.
+fn sent_texts(body: Body) -> Vec<Text> {
+    match body {
+        Body::HttpRequested(request) => vec![request.url.into(), request.headers],
+        Body::NetworkSent { data, .. } => vec![data],
+        Body::MailLogin { username, password, .. } => vec![username, password],
+        Body::MailSent(mail) => [vec![mail.from], mail.to].concat(),
+        _ => Vec::new(),
+    }
 }
 
 /// Without it, every script that is piped into `sh` would look the same. What is typed counts too where no

@@ -32,7 +32,7 @@ pub(crate) const QUEUE_DELAY: Duration = Duration::from_millis(50);
 const HOLD_TIMEOUT: Duration = Duration::from_millis(200);
 /// How long a program without a terminal goes on after its visitor has left. Scripts send a command and hang up
 /// without waiting, and on a real host it would still run.
-const LINGER: Duration = Duration::from_secs(1);
+const HANGUP_DELAY: Duration = Duration::from_secs(1);
 /// How long a visitor has to take the refusal of a channel that no quota counts.
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -66,9 +66,18 @@ pub(crate) fn start(session: &Arc<Session>, job: Job, sink: impl Sink) -> Contro
     let (inbox, in_terminal) = (Inbox::new(context.clone()), spawn.terminal.is_some());
     let (pumping, permit) = (session.pumping(), session.permit_program(in_terminal));
     let intake = Intake::new(context.clone(), inbox.clone());
-    let linger = if in_terminal { Duration::ZERO } else { LINGER };
-    let pump =
-        Pump { session: session.clone(), context, spawn, tap, intake, activity, linger, is_opened: false, flush: None };
+    let hangup_delay = if in_terminal { Duration::ZERO } else { HANGUP_DELAY };
+    let pump = Pump {
+        session: session.clone(),
+        context,
+        spawn,
+        tap,
+        intake,
+        activity,
+        hangup_delay,
+        is_opened: false,
+        flush: None,
+    };
     let running = async move {
         pump.run(permit, shows_motd, sink).await;
         drop(pumping);
@@ -84,7 +93,7 @@ struct Pump {
     tap: Box<dyn Tap>,
     intake: Intake,
     activity: Activity,
-    linger: Duration,
+    hangup_delay: Duration,
     /// The channel's first frame is written.
     is_opened: bool,
     /// Who waits for the output so far, and the most of it that can be left. An endless writer is not waited for.
@@ -94,7 +103,7 @@ struct Pump {
 impl Pump {
     async fn run(mut self, permit: Option<Permit>, shows_motd: bool, sink: impl Sink) {
         let (session, inbox) = (self.session.clone(), self.intake.inbox.clone());
-        let mut abandoned = pin!(abandoned(&inbox, self.linger));
+        let mut abandoned = pin!(abandoned(&inbox, self.hangup_delay));
         let started = match permit {
             Some(_) => tokio::select! {
                 biased;
@@ -324,9 +333,9 @@ impl Pump {
     }
 }
 
-async fn abandoned(inbox: &Inbox, linger: Duration) {
+async fn abandoned(inbox: &Inbox, hangup_delay: Duration) {
     inbox.hung_up.cancelled().await;
-    wake_at(Some(Instant::now() + linger)).await;
+    wake_at(Some(Instant::now() + hangup_delay)).await;
 }
 
 /// Unlike a timer, this does not round a time that has come up to the next millisecond.

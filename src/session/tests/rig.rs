@@ -11,9 +11,11 @@ use tokio::time::{Instant, sleep};
 
 use crate::Locked;
 use crate::api::ListenerConfig;
+use crate::api::additions::Additions;
 use crate::event::Protocol;
 use crate::evidence::store::Store;
 use crate::ingress::connection::Connection;
+use crate::internet::{Internet, Surroundings};
 use crate::metrics::listener::ListenerMetrics;
 use crate::outputs::lines::LineQueue;
 use crate::sandbox::memory::MemoryPool;
@@ -63,9 +65,20 @@ impl Rig {
         stdout: impl std::io::Write + Send + 'static,
     ) -> Self {
         let store = Store::open(root.path(), "l").unwrap();
-        let additions = serde_json::from_value(spec.clone()).unwrap();
+        let additions: Additions = serde_json::from_value(spec.clone()).unwrap();
+        let fetcher = spec["fetcher"].as_str().map(|address| address.parse().unwrap());
+        let surroundings = Surroundings { private: &store.private(), seed: 1, fetcher, max_file_size: 1 << 20 };
+        let internet = additions.internet.as_ref().map(|spec| Internet::new(spec, surroundings).unwrap().into());
         Self {
-            hub: Hub::printing_to(LineQueue::start(stdout), config(spec), &additions, store, metrics(), sandboxes),
+            hub: Hub::printing_to(
+                LineQueue::start(stdout),
+                config(spec),
+                &additions,
+                internet,
+                store,
+                metrics(),
+                sandboxes,
+            ),
             root,
         }
     }

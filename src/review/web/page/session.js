@@ -112,6 +112,10 @@ function entry(item, seek) {
   const time = h("time", { datetime: item.time, title: item.time }, item.time.slice(11, 19));
   const row = (...body) => h(`li.${item.tone}`, time, h("span.label", item.label), h("div", body));
   if (item.event_type === "file.captured") return row(h("code", item.path), " ", h("span.quiet.aside", `${size(item.size)}, by ${item.via}`), " ", download(item.sha256));
+  if (item.event_type === "http.requested") {
+    const answer = item.answered_by === "site" && item.response_sha256 && download(item.response_sha256);
+    return row(h("code", item.text), " ", answer, h("details", h("summary.quiet", "Headers"), h("pre", item.headers)));
+  }
   if (item.event_type !== "command.started") return row(h("code", item.text));
 
   const end = item.finished;

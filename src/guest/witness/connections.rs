@@ -1,0 +1,184 @@
+//! The TCP connections between the box and the listener, each a channel with the credit that paces it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Buf;
+use rustix::buffer::spare_capacity;
+use rustix::event::PollFlags;
+use rustix::io::Errno;
+
+use super::stream::Stream;
+use super::wake::Interest;
+use crate::wire::{self, CHUNK, Channel, FIRST_DIALLED, Order, Process, Raw, Report, WINDOW};
+
+/// Loopback answers at once, unless the server's queue is full.
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(100);
+/// The most connections into the box.
+const MAX_FORWARDS: usize = 128;
+
+/// The far end of a connection that a visitor's process has made.
+pub struct Dialled {
+    pub socket: TcpStream,
+    pub host: Raw,
+    pub port: u16,
+    pub process: Process,
+    /// Counts it as open.
+    pub place: Arc<()>,
+}
+
+#[derive(Default)]
+pub struct Connections {
+    open: BTreeMap<Channel, Connection>,
+    dialled: u32,
+}
+
+struct Connection {
+    socket: TcpStream,
+    unwritten: VecDeque<Raw>,
+    owed_credit: u32,
+    credit: u32,
+    next: Next,
+    output_ended: bool,
+    _place: Option<Arc<()>>,
+}
+
+/// What follows once all input is written.
+#[derive(Clone, Copy, PartialEq)]
+enum Next {
+    Wait,
+    Shutdown,
+    Close,
+}
+
+impl Connections {
+    pub fn accept(&mut self, Dialled { socket, host, port, process, place }: Dialled, stream: &mut Stream) {
+        let channel = FIRST_DIALLED | self.dialled;
+        self.dialled = self.dialled.wrapping_add(1);
+        stream.send(&Report::Dialled { channel, host, port, process });
+        self.open.insert(channel, Connection::new(socket, Some(place)));
+    }
+
+    /// The witness is outside the box's filters, and so dials nothing but loopback.
+    pub fn connect(&mut self, channel: Channel, address: SocketAddr) -> io::Result<()> {
+        let is_loopback = address.is_ipv4() && address.ip().is_loopback();
+        if !is_loopback || self.open.range(..FIRST_DIALLED).count() >= MAX_FORWARDS {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        let socket = TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)?;
+        socket.set_nonblocking(true)?;
+        self.open.insert(channel, Connection::new(socket, None));
+        Ok(())
+    }
+
+    /// Hands back an order that is for no connection.
+    pub fn obey(&mut self, order: Order) -> Option<Order> {
+        use Order::{Credit, Hangup, Input, InputEnd};
+        let (Input { channel, .. } | InputEnd { channel } | Credit { channel, .. } | Hangup { channel }) = &order
+        else {
+            return Some(order);
+        };
+        let Some(connection) = self.open.get_mut(channel) else { return Some(order) };
+        match order {
+            Input { data, .. } => connection.unwritten.push_back(data),
+            Credit { bytes, .. } => connection.credit = connection.credit.saturating_add(bytes),
+            InputEnd { .. } => connection.next = Next::Shutdown,
+            _ => (connection.next, connection.output_ended) = (Next::Close, true),
+        }
+        None
+    }
+
+    pub fn clear(&mut self) {
+        self.open.clear();
+    }
+
+    /// Whether all that the box has sent is on its way to the listener.
+    pub fn are_drained(&self) -> bool {
+        self.open.values().all(|connection| connection.output_ended)
+    }
+
+    pub fn interests(&self, stream_has_room: bool) -> impl Iterator<Item = Interest<'_>> {
+        self.open.values().filter_map(move |connection| {
+            let mut flags = PollFlags::empty();
+            flags.set(PollFlags::IN, stream_has_room && connection.may_read());
+            flags.set(PollFlags::OUT, !connection.unwritten.is_empty());
+            (!flags.is_empty()).then(|| (connection.socket.as_fd(), flags))
+        })
+    }
+
+    pub fn advance(&mut self, stream: &mut Stream) {
+        self.open.retain(|&channel, connection| {
+            connection.write(channel, stream);
+            connection.read(channel, stream);
+            connection.next != Next::Close || !connection.unwritten.is_empty()
+        });
+    }
+}
+
+impl Connection {
+    fn new(socket: TcpStream, place: Option<Arc<()>>) -> Self {
+        let _ = socket.set_nodelay(true);
+        let (unwritten, next) = (VecDeque::new(), Next::Wait);
+        Self { socket, unwritten, owed_credit: 0, credit: WINDOW, next, output_ended: false, _place: place }
+    }
+
+    fn may_read(&self) -> bool {
+        self.credit > 0 && !self.output_ended
+    }
+
+    fn write(&mut self, channel: Channel, stream: &mut Stream) {
+        while let Some(data) = self.unwritten.front_mut() {
+            let written = match self.socket.write(data) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                written => written.unwrap_or(data.len()),
+            };
+            self.owed_credit += written as u32;
+            data.advance(written);
+            self.unwritten.pop_front_if(|data| data.is_empty());
+        }
+        if self.owed_credit as usize >= CHUNK / 2 {
+            stream.send(&Report::Credit { channel, bytes: std::mem::take(&mut self.owed_credit) });
+        }
+        if self.next == Next::Shutdown && self.unwritten.is_empty() {
+            self.next = Next::Wait;
+            let _ = self.socket.shutdown(Shutdown::Write);
+        }
+    }
+
+    /// One read a turn shares the stream fairly.
+    fn read(&mut self, channel: Channel, stream: &mut Stream) {
+        if !self.may_read() || !stream.has_room() {
+            return;
+        }
+        let mut data = Vec::with_capacity(CHUNK.min(self.credit as usize));
+        match rustix::io::read(&self.socket, spare_capacity(&mut data)) {
+            Ok(length @ 1..) => {
+                self.credit = self.credit.saturating_sub(length as u32);
+                stream.send(&Report::Output { channel, stream: wire::Stream::Stdout, data: data.into() });
+            }
+            Err(Errno::AGAIN) => {}
+            _ => {
+                self.output_ended = true;
+                stream.send(&Report::OutputEnd { channel });
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_but_loopback_is_dialled() {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let (mut connections, port) = (Connections::default(), server.local_addr().unwrap().port());
+        let unspecified = connections.connect(1, ([0, 0, 0, 0], port).into());
+        assert_eq!(unspecified.unwrap_err().kind(), io::ErrorKind::PermissionDenied);
+        connections.connect(1, server.local_addr().unwrap()).unwrap();
+    }
+}

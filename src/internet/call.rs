@@ -1,0 +1,55 @@
+//! What a service is given with a connection: who dialled what, where it is recorded, and what the session has left.
+
+use std::sync::Arc;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::allowance::Allowance;
+use crate::api::host_and_port;
+use crate::event::{Body, Capture, Dialler, Reason, Text};
+use crate::recorder::budget::Budget;
+use crate::recorder::record::Recorder;
+use crate::recorder::source::EventSource;
+
+pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+/// One connection.
+#[derive(Clone)]
+pub(super) struct Call {
+    pub allowance: Arc<Allowance>,
+    pub source: Arc<EventSource>,
+    pub host: String,
+    pub port: u16,
+    /// `None` for SSH forwarding.
+    pub process: Option<Dialler>,
+    pub is_tls: bool,
+    /// What the client has asked for in its handshake.
+    pub server_name: Option<String>,
+}
+
+impl Call {
+    pub fn recorder(&self) -> &Arc<Recorder> {
+        &self.allowance.recorder
+    }
+
+    pub fn target(&self) -> Text {
+        host_and_port(&self.host, self.port).into()
+    }
+
+    /// A failure has ended the session.
+    pub fn record(&self, body: Body) -> Result<(), Reason> {
+        self.recorder().record(&self.source, Budget::Live, body)
+    }
+
+    pub fn captured(&self, capture: Option<Capture>) {
+        let record = |capture| self.recorder().record(&self.source, Budget::FinalContent, Body::FileCaptured(capture));
+        capture.map(record);
+    }
+
+    pub fn sent(&self, kind: &str, data: &[u8]) -> Result<(), Reason> {
+        let (target, process) = (self.target(), self.process.clone());
+        self.record(Body::NetworkSent { kind: kind.into(), target, data: data.into(), process })
+    }
+}

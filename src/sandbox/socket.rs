@@ -1,0 +1,70 @@
+//! A TCP connection of the box's, as a stream in the listener. Nothing here records.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::link::Link;
+use super::process::Process;
+use crate::wire::{Answer, Channel, Question};
+
+/// Dropping it closes the connection. It waits for ever once the link is lost.
+pub(crate) struct Socket {
+    channel: Process,
+    unread: Bytes,
+}
+
+impl Socket {
+    /// For a connection that the witness has reported, or is about to make.
+    pub fn new(link: &Link, channel: Channel) -> Self {
+        Self { channel: Process::on(link, channel), unread: Bytes::new() }
+    }
+
+    /// To a port of the box's loopback.
+    pub async fn connect(link: &Link, channel: Channel, address: SocketAddr) -> Option<Self> {
+        let socket = Self::new(link, channel);
+        (link.ask(Question::Connect { channel, address }).await? == Answer::Yes).then_some(socket)
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        if self.unread.is_empty() {
+            self.channel.pipe().reader.register(context.waker());
+            let has_ended = self.channel.has_output_ended();
+            match self.channel.take_output() {
+                Some((_, data)) => self.unread = data,
+                None if has_ended => {}
+                None => return Poll::Pending,
+            }
+        }
+        let length = self.unread.len().min(buffer.remaining());
+        buffer.put_slice(&self.unread.split_to(length));
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
+        self.channel.pipe().writer.register(context.waker());
+        let data = data.get(..self.channel.room()).unwrap_or(data);
+        if data.is_empty() {
+            return Poll::Pending;
+        }
+        self.channel.write(Bytes::copy_from_slice(data));
+        Poll::Ready(Ok(data.len()))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        self.channel.end_input();
+        Poll::Ready(Ok(()))
+    }
+}
