@@ -71,7 +71,8 @@ fn as_text<T: FromStr>(number: u64) -> Result<T, T::Err> {
 }
 
 /// A number or a string. The type admits both, so that a CEL rule gets to say what is wrong.
-/// In a list, write `type(self) in [string]`: the API server prices `==` there beyond its budget.
+/// The API server has one budget for all rules, and prices these as if the string filled a request. So keep patterns
+/// short, and write `type(self) in [string]`, which costs less than `==`.
 fn scalar_schema(rule: &str, message: &str) -> Schema {
     json_schema!({
         "x-kubernetes-int-or-string": true,
@@ -113,7 +114,7 @@ pub struct Span(pub Duration);
 impl Span {
     const UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
     const EXPECTED: &str = "must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d";
-    const PATTERN: &str = "^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$";
+    const PATTERN: &str = r"^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$";
     /// Longer spans count as this century, so that adding one to a clock cannot overflow.
     const MAX_MILLIS: u64 = 36_500 * 86_400_000;
 
@@ -124,7 +125,7 @@ impl Span {
     /// The schema of a span for which zero would make no sense.
     pub(super) fn above_zero(_: &mut SchemaGenerator) -> Schema {
         scalar_schema(
-            &format!("type(self) == string && self.matches('{}') && self.matches('[1-9]')", Self::PATTERN),
+            &format!("type(self) in [string] && self.matches(r'{}') && self.matches('[1-9]')", Self::PATTERN),
             &format!("{}, and above zero", Self::EXPECTED),
         )
     }
@@ -163,7 +164,7 @@ unit!(
     Duration,
     as_text,
     scalar_schema(
-        &format!("type(self) == int ? self == 0 : self == '0' || self.matches('{}')", Span::PATTERN),
+        &format!("type(self) in [int] ? self == 0 : self == '0' || self.matches(r'{}')", Span::PATTERN),
         Span::EXPECTED
     )
 );
@@ -227,7 +228,7 @@ unit!(
     u64,
     as_text,
     scalar_schema(
-        "type(self) == int ? self >= 4096 : self.matches('^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$')",
+        "type(self) in [int] ? self >= 4096 : self.matches('^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$')",
         Size::EXPECTED
     )
 );
@@ -264,7 +265,7 @@ unit!(
     u64,
     as_text,
     scalar_schema(
-        "type(self) == int ? self > 0 : self.matches('^([1-9][0-9]{0,5}m?|[0-9]{1,3}[.][0-9]{1,3})$')",
+        r"type(self) in [int] ? self > 0 : self.matches(r'^([1-9]\d{0,5}m?|\d{1,3}\.\d{1,3})$')",
         Cpu::EXPECTED
     )
 );

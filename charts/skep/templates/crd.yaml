@@ -73,7 +73,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
-                      rule: 'type(self) == int ? self == 0 : self == ''0'' || self.matches(''^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$'')'
+                      rule: 'type(self) in [int] ? self == 0 : self == ''0'' || self.matches(r''^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$'')'
                   events:
                     default:
                     - session.opened
@@ -165,28 +165,28 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
-                      rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                      rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                   maxSessionSize:
                     default: 128Mi
                     description: A session whose evidence reaches this size is ended.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
-                      rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                      rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                   retention:
                     default: 30d
                     description: How long evidence is kept.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
-                      rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                      rule: type(self) in [string] && self.matches(r'^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
                   size:
                     default: 5Gi
                     description: The size of the claim. The oldest evidence goes before it is reached, whatever the volume's real size.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
-                      rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                      rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                   storageClassName:
                     description: The storage class of a new claim; the cluster's default if not given.
                     type: string
@@ -276,7 +276,7 @@ spec:
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
-                          rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                          rule: type(self) in [string] && self.matches(r'^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
                     type: object
                   sites:
                     default: []
@@ -323,21 +323,21 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
-                      rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                      rule: type(self) in [string] && self.matches(r'^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
                   idleTimeout:
                     default: 5m
                     description: How long a session may be silent.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
-                      rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                      rule: type(self) in [string] && self.matches(r'^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
                   loginTimeout:
                     default: 2m
                     description: How long a connection may take to log in.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
-                      rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                      rule: type(self) in [string] && self.matches(r'^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
                   maxConnections:
                     default: 5000
                     description: The most open connections.
@@ -362,14 +362,14 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
-                      rule: 'type(self) == int ? self == 0 : self == ''0'' || self.matches(''^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$'')'
+                      rule: 'type(self) in [int] ? self == 0 : self == ''0'' || self.matches(r''^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$'')'
                   sessionTimeout:
                     default: 1h
                     description: How long a session may last.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
-                      rule: type(self) == string && self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
+                      rule: type(self) in [string] && self.matches(r'^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
                 type: object
               listener:
                 default: {}
@@ -394,19 +394,19 @@ spec:
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a number of cores above zero, such as 2 or 500m
-                              rule: 'type(self) == int ? self > 0 : self.matches(''^([1-9][0-9]{0,5}m?|[0-9]{1,3}[.][0-9]{1,3})$'')'
+                              rule: 'type(self) in [int] ? self > 0 : self.matches(r''^([1-9]\d{0,5}m?|\d{1,3}\.\d{1,3})$'')'
                           ephemeral-storage:
                             description: Local disk.
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
-                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                              rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                           memory:
                             description: Memory.
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
-                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                              rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                         type: object
                       requests:
                         default: {}
@@ -417,19 +417,19 @@ spec:
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a number of cores above zero, such as 2 or 500m
-                              rule: 'type(self) == int ? self > 0 : self.matches(''^([1-9][0-9]{0,5}m?|[0-9]{1,3}[.][0-9]{1,3})$'')'
+                              rule: 'type(self) in [int] ? self > 0 : self.matches(r''^([1-9]\d{0,5}m?|\d{1,3}\.\d{1,3})$'')'
                           ephemeral-storage:
                             description: Local disk.
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
-                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                              rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                           memory:
                             description: Memory.
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
-                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                              rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                         type: object
                     type: object
                   tolerations:
@@ -585,7 +585,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
-                      rule: 'type(self) == int ? self == 0 : self == ''0'' || self.matches(''^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$'')'
+                      rule: 'type(self) in [int] ? self == 0 : self == ''0'' || self.matches(r''^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$'')'
                   machine:
                     default: {}
                     description: The machine that the box passes for. What is not given fits the image, and stays the same for this Honeypot.
@@ -702,7 +702,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
-                      rule: 'type(self) == int ? self == 0 : self == ''0'' || self.matches(''^([0-9]{1,9}([.][0-9]{1,9})?(ms|[smhd]))+$'')'
+                      rule: 'type(self) in [int] ? self == 0 : self == ''0'' || self.matches(r''^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$'')'
                   resources:
                     default: {}
                     description: What the visitor's container may use.
@@ -717,21 +717,21 @@ spec:
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a number of cores above zero, such as 2 or 500m
-                              rule: 'type(self) == int ? self > 0 : self.matches(''^([1-9][0-9]{0,5}m?|[0-9]{1,3}[.][0-9]{1,3})$'')'
+                              rule: 'type(self) in [int] ? self > 0 : self.matches(r''^([1-9]\d{0,5}m?|\d{1,3}\.\d{1,3})$'')'
                           ephemeral-storage:
                             default: 1Gi
                             description: What may be written to the root filesystem.
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
-                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                              rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                           memory:
                             default: 256Mi
                             description: Memory, which includes what /tmp holds.
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
-                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                              rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                         type: object
                       requests:
                         default: {}
@@ -742,19 +742,19 @@ spec:
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a number of cores above zero, such as 2 or 500m
-                              rule: 'type(self) == int ? self > 0 : self.matches(''^([1-9][0-9]{0,5}m?|[0-9]{1,3}[.][0-9]{1,3})$'')'
+                              rule: 'type(self) in [int] ? self > 0 : self.matches(r''^([1-9]\d{0,5}m?|\d{1,3}\.\d{1,3})$'')'
                           ephemeral-storage:
                             description: Local disk.
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
-                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                              rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                           memory:
                             description: Memory.
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
-                              rule: 'type(self) == int ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
+                              rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                         type: object
                     type: object
                   runtimeClassName:

@@ -11,8 +11,8 @@ from .lab import VISITOR
 class Canary:
     """Listens for TCP and UDP on one port, and answers TCP as a web server would. `hits` has (protocol, address)."""
 
-    def __init__(self):
-        self.host = VISITOR
+    def __init__(self, host=VISITOR):
+        self.host = host
         self.hits = []
         self._tcp = socket.create_server((self.host, 0))
         self.port = self._tcp.getsockname()[1]
