@@ -9,6 +9,7 @@ const RANGE: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
 const HOST_BITS: u32 = 17;
 const A: u16 = 1;
 const MX: u16 = 15;
+const AAAA: u16 = 28;
 const NO_SUCH_NAME: u8 = 3;
 /// Stands for the question's name.
 const POINTER: [u8; 2] = [0xc0, 12];
@@ -43,6 +44,10 @@ impl<'a> Query<'a> {
             kind: u16::from_be_bytes(*rest.first_chunk()?),
             question: question.get(..name_length + 4)?,
         })
+    }
+
+    pub fn is_for_ipv6(&self) -> bool {
+        self.kind == AAAA
     }
 
     pub fn denial(&self) -> Vec<u8> {
@@ -118,7 +123,7 @@ mod tests {
             let address = |name: &str| Ipv4Addr::from(*reply(name, A).last_chunk::<4>().unwrap());
             prop_assert_eq!(address(&name), address(&name.to_uppercase()));
             prop_assert!(matches!(address(&name).octets(), [198, 18 | 19, _, 1..=254]) && is_made_up(address(&name)));
-            prop_assert_eq!((reply(&name, 28)[3] & 15, reply(&name, 28)[7]), (0, 0), "it exists, without IPv6");
+            prop_assert_eq!((reply(&name, AAAA)[3] & 15, reply(&name, AAAA)[7]), (0, 0), "it exists, without IPv6");
         }
 
         #[test]

@@ -94,8 +94,11 @@ impl Network {
         let name = Raw::copy_from_slice(&query.name);
         match self.seed.filter(|_| self.has_room_for(Attempt::Dns, &name)) {
             Some(seed) => {
-                self.names.insert(address_of(&name, seed).into(), name.to_ascii_lowercase().into());
-                self.answered.note(Attempt::Dns, name, &self.shared.backlog);
+                let known = self.names.insert(address_of(&name, seed).into(), name.to_ascii_lowercase().into());
+                // Resolvers ask for both families, and that is one lookup.
+                if !query.is_for_ipv6() || known.as_ref() != Some(&name) {
+                    self.answered.note(Attempt::Dns, name, &self.shared.backlog);
+                }
                 query.answer(seed)
             }
             None => {
