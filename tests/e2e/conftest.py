@@ -2,13 +2,18 @@
 
 import random
 import secrets
+import shutil
+from urllib.parse import urlsplit
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 pytest.register_assert_rewrite("support")
 
 from support import Canary, Honeypots
 
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+expect.set_options(timeout=60_000)
 in_use = []
 
 
@@ -81,6 +86,26 @@ def canary():
     server = Canary()
     yield server
     server.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that must raise no error, break no policy, open no dialog and ask no other host."""
+    with browser.new_context(viewport={"width": 1360, "height": 900}) as context:
+        page, faults = context.new_page(), []
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda sent: urlsplit(sent.url).hostname != "127.0.0.1" and faults.append(sent.url))
+        yield page
+    assert faults == []
 
 
 def pytest_collection_modifyitems(items):

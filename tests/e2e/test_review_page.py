@@ -4,47 +4,17 @@ import hashlib
 import http.client
 import random
 import re
-import shutil
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import made_up_store
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from support import Evidence, Terminal, visits
-from support.reading import FIXTURE, background, schema
+from support.reading import FIXTURE, schema, ui
 
 MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(2)</script><a href=javascript:alert(3)>\u202e"
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-
-
-@pytest.fixture
-def page(browser):
-    """A page that must raise no error, break no policy, open no dialog and ask no other host."""
-    with browser.new_context(viewport={"width": 1360, "height": 900}) as context:
-        page, faults = context.new_page(), []
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
-        page.on("request", lambda sent: urlsplit(sent.url).hostname != "127.0.0.1" and faults.append(sent.url))
-        yield page
-    assert faults == []
-
-
-@contextmanager
-def ui(*source):
-    with background("ui", *source, "--port", 0, ready="Open that") as output:
-        yield output().strip()
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+import support
 from support import get, kubectl, lab, output, until
 from support.box import CALL_32, polled_image
 
@@ -41,14 +42,8 @@ def visit(hp, marker):
     """A function that runs Python in the visitor's box, and the box's pod."""
     with hp.paramiko() as client:
         output(client, f"true # {marker}")
-
-        def python(script):
-            stdin, stdout, _ = client.exec_command("python3 2>&1", timeout=60)
-            stdin.write(script)
-            stdin.channel.shutdown_write()
-            return stdout.read().decode().split()
-
-        yield python, get("-n", hp.sandbox_namespace, "pod", hp.evidence.sessions(marker)[0].metadata["pod"])
+        pod = get("-n", hp.sandbox_namespace, "pod", hp.evidence.sessions(marker)[0].metadata["pod"])
+        yield lambda script: support.python(client, script).split(), pod
 
 
 @contextmanager

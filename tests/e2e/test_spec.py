@@ -53,6 +53,13 @@ REFUSED = [
     ("{ssh: {}, sandbox: {probeTargets: [10.0.0.1]}}", "must be host:port"),
     ("{ssh: {}, ignoreSources: [10.0.0.0/33]}", "an address or a CIDR"),
     ("{ssh: {}, alerts: {events: [login]}}", '"login.accepted"'),
+    ("{ssh: {}, internet: {sites: [{url: 'ftp://files.test/a'}]}}", "must be an http or https URL"),
+    ("{ssh: {}, internet: {sites: [{url: /a.sh}]}}", "must be an http or https URL"),
+    ("{ssh: {}, internet: {sites: [{url: files.test, status: 20}]}}", "greater than or equal to 200"),
+    ("{ssh: {}, internet: {fetch: true}}", "must be of type object"),
+    ("{ssh: {}, internet: {fetch: {allow: [files.test]}}}", "an address or a CIDR"),
+    ("{ssh: {}, internet: {fetch: {maxSize: 5}}}", "from 1Ki to 1Gi"),
+    ("{ssh: {}, sandbox: {linger: 30}}", "duration with a unit"),
     ("{mcp: {path: mcp}}", "must start with /"),
 ]
 

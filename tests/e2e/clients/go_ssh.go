@@ -1,5 +1,5 @@
 // Runs one command as most bots do, with x/crypto/ssh: go-ssh HOST PORT USER PASSWORD COMMAND.
-// Without arguments it is a static program that sizes itself by the processors.
+// Without arguments it is a static program that sizes itself by the processors, and with a URL one that gets it.
 package main
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"net"
+	"net/http"
 	"os"
 	"runtime"
 	"sync"
@@ -23,6 +24,14 @@ func main() {
 		}
 		workers.Wait()
 		fmt.Println(runtime.NumCPU())
+		return
+	}
+	if len(os.Args) == 2 {
+		response, err := http.Get(os.Args[1])
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(response.Status)
 		return
 	}
 	client, err := ssh.Dial("tcp", net.JoinHostPort(os.Args[1], os.Args[2]), &ssh.ClientConfig{

@@ -5,7 +5,7 @@ from .evidence import Evidence, Session, of_type
 from .honeypot import Honeypot, Honeypots
 from .lab import NODE, ROOT, SOURCES, VISITOR, apply, get, image, kubectl, lab, policies, restart, run, skep, until
 from .openssh import OpenSSH
-from .terminal import Terminal, output
+from .terminal import Terminal, output, python
 
 __all__ = [
     "NODE",
@@ -27,6 +27,7 @@ __all__ = [
     "of_type",
     "output",
     "policies",
+    "python",
     "restart",
     "run",
     "skep",

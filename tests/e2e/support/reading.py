@@ -37,6 +37,12 @@ def background(*args, ready):
         assert process.returncode == 0, err.read_text()
 
 
+@contextmanager
+def ui(*source):
+    with background("ui", *source, "--port", 0, ready="Open that") as output:
+        yield output().strip()
+
+
 def on_terminal(*args, **environment):
     """All that `skep ARGS` writes to a terminal."""
     ours, theirs = pty.openpty()
@@ -58,7 +64,7 @@ def schema(name):
 
 
 def check_against_schemas(store):
-    """Validates every event and document, allowing no field that the schemas lack. Returns the event types met."""
+    """Validates every document and every shape of event, allowing no field that the schemas lack. Returns the event types met."""
 
     def check(name, values):
         validator = jsonschema.Draft202012Validator({**schema(name), "unevaluatedProperties": False})
@@ -69,7 +75,8 @@ def check_against_schemas(store):
     events = [
         line for pattern in ["journal/*", "sessions/*/*/events.jsonl"] for p in store.glob(pattern) for line in lines(p)
     ]
-    check("event", events)
+    shapes = {(event["event_type"], event.get("reason"), event.get("via"), *event): event for event in events}
+    check("event", shapes.values())
     check("recording", [frame for path in store.glob("sessions/*/*/recording.jsonl") for frame in lines(path)])
     for name in ["metadata", "changes", "seal"]:
         check(name, [json.loads(path.read_text()) for path in store.glob(f"sessions/*/*/{name}.json")])

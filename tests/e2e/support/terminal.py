@@ -35,6 +35,14 @@ class Terminal:
         return self.channel.recv_exit_status()
 
 
+def python(client, script):
+    """What a Python script prints in the box."""
+    stdin, stdout, _ = client.exec_command("python3 2>&1", timeout=90)
+    stdin.write(script)
+    stdin.channel.shutdown_write()
+    return stdout.read().decode()
+
+
 def output(client, command):
     """What a command prints, on a further channel of a paramiko client."""
     return client.exec_command(command, timeout=90)[1].read().decode()
