@@ -47,7 +47,7 @@ pub(crate) struct SandboxAdditions {
     pub users: Vec<UserSpec>,
     /// A source that returns within this finds its files again, in a new pod.
     pub remember: Span,
-    /// How long a pod is kept for an SSH visitor who has left a process running or a job scheduled.
+    /// How long a pod is kept for a visitor who has left a process running or a job scheduled.
     pub linger: Span,
     /// In the order of the released `files`.
     pub files: Vec<BaitAdditions>,

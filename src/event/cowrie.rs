@@ -199,6 +199,25 @@ mod tests {
     use crate::event::Origin;
 
     #[test]
+    fn a_download_is_one_only_where_there_is_a_file_to_speak_of() {
+        let ids = |answered_by: &str, fetch_error: Option<&str>| {
+            let request = HttpRequest {
+                method: "GET".into(),
+                answered_by: answered_by.into(),
+                response_sha256: Some("0".into()),
+                fetch_error: fetch_error.map(Into::into),
+                process: Some(crate::event::Dialler { pid: 1, uid: 0, executable: "x".into() }),
+                ..HttpRequest::default()
+            };
+            let event = Event::new(Origin::none("n", "h"), 1, None, Body::HttpRequested(request.into()));
+            lines(&event).into_iter().map(|line| line["eventid"].clone()).collect::<Vec<_>>()
+        };
+        assert_eq!(ids("site", None), ["cowrie.session.file_download"]);
+        assert_eq!([ids("default", None), ids("default", Some("why"))], [["cowrie.session.file_download.failed"]; 2]);
+        assert!(ids("fetch", None).is_empty(), "its capture has the line");
+    }
+
+    #[test]
     fn a_password_keeps_its_bytes_also_when_read_back_from_the_volume() {
         let login = Login { username: "root".into(), password: Some(b"a\\\xff"[..].into()), ..Login::default() };
         let live = Event::new(Origin::none("n", "h"), 1, None, Body::LoginRefused(login));

@@ -84,7 +84,7 @@ impl Clients {
     pub fn remove(&self, key: &Key) {
         let client = self.table.locked().remove(key);
         if let Some(session) = client.and_then(|client| client.session()) {
-            session.end(Reason::ClientClosed);
+            session.desert(Reason::ClientClosed);
         }
     }
 }
@@ -92,7 +92,7 @@ impl Clients {
 impl Client {
     fn is_gone(&self, lifetime: Duration) -> bool {
         match self.visit.get() {
-            Some((session, _)) => session.upgrade().is_none_or(|session| session.is_ending()),
+            Some((session, _)) => session.upgrade().is_none_or(|session| !session.recorder.end.is_attended()),
             None => self.came.elapsed() > lifetime,
         }
     }

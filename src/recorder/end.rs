@@ -1,7 +1,6 @@
 //! The end of a session, which its recorder, its witness and its deadlines can each bring about.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio_util::sync::CancellationToken;
 
@@ -12,7 +11,8 @@ use crate::event::Reason;
 pub(crate) struct EndSignal {
     reason: Arc<Mutex<Option<Reason>>>,
     ended: CancellationToken,
-    is_lingering: Arc<AtomicBool>,
+    left_with: Arc<OnceLock<Reason>>,
+    unattended: CancellationToken,
 }
 
 impl EndSignal {
@@ -20,6 +20,7 @@ impl EndSignal {
     pub fn end(&self, reason: Reason) {
         self.reason.locked().get_or_insert(reason);
         self.ended.cancel();
+        self.unattended.cancel();
     }
 
     /// Replaces a reason that was only a sign of `cause`.
@@ -35,18 +36,25 @@ impl EndSignal {
         self.ended.is_cancelled()
     }
 
-    /// The visitor has gone, and the session goes on only for what they have left running.
-    pub fn linger(&self) {
-        self.is_lingering.store(true, Ordering::Relaxed);
+    /// The visitor has gone, for this reason, and the session goes on only for what they have left running.
+    pub fn linger(&self, reason: Reason) {
+        let _ = self.left_with.set(reason);
+        self.unattended.cancel();
     }
 
     pub fn is_lingering(&self) -> bool {
-        self.is_lingering.load(Ordering::Relaxed) && !self.is_ending()
+        !self.is_attended() && !self.is_ending()
     }
 
     /// Whether it is neither ending nor lingering.
     pub fn is_attended(&self) -> bool {
-        !self.is_lingering() && !self.is_ending()
+        !self.unattended.is_cancelled()
+    }
+
+    /// Returns when it ends, or begins to linger.
+    pub async fn unattended(&self) -> Reason {
+        self.unattended.cancelled().await;
+        self.reason().or(self.left_with.get().copied()).unwrap_or(Reason::Shutdown)
     }
 
     pub async fn wait(&self) -> Reason {

@@ -42,6 +42,8 @@ pub(crate) struct WitnessState {
     pub is_mute: bool,
     /// What the box has died of, which it says at the collection.
     pub ending: Option<Ending>,
+    /// The visitor has left something running.
+    pub is_busy: bool,
     pub on_order: Option<OrderWatch>,
     session: Option<String>,
     programs: HashMap<Channel, Program>,
@@ -172,6 +174,7 @@ impl WitnessState {
                     Question::Home => Answer::Path("/root".into()),
                     Question::Interfaces => Answer::Interfaces(self.interfaces.clone()),
                     Question::IsDirectory { path } if path == "/tmp" => Answer::Yes,
+                    Question::IsBusy if self.is_busy => Answer::Yes,
                     _ => Answer::No,
                 };
                 self.report(Report::Answer { id, answer });

@@ -244,6 +244,11 @@ impl Session {
         self.recorder.end.wait().await
     }
 
+    /// Returns when a visitor has no more place in it: it has ended, or only lingers.
+    pub async fn unattended(&self) -> Reason {
+        self.recorder.end.unattended().await
+    }
+
     /// The session's pod, claimed at the first call. The caller records a refusal.
     pub async fn shell(&self) -> Result<Shell, Reason> {
         let claiming = async {
@@ -298,7 +303,7 @@ impl Session {
         let started = Instant::now();
         while let Some(deadline) = self.enforce_deadlines(started) {
             tokio::select! {
-                _ = self.ended() => {}
+                _ = self.unattended() => {}
                 () = self.members_changed.notified() => {}
                 () = sleep_until(deadline) => {}
             }
@@ -320,23 +325,24 @@ impl Session {
 
     /// Ends a session that [`Session::desert`] has left lingering.
     async fn linger(&self, started: Instant) {
-        let Some((_, reason)) = self.members.locked().left.filter(|_| !self.is_ending()) else { return };
+        let reason = self.unattended().await;
         let (left, whole) = (Instant::now() + self.context.linger, started + *self.limits().session_timeout);
         let watching = async {
             let link = self.claimed.lock().await.as_ref().map(|claimed| claimed.link.clone());
             OptionFuture::from(link.as_ref().map(|link| linger::until_idle(link, &self.recorder))).await
         };
         tokio::select! {
+            biased;
             _ = self.ended() => {}
             _ = watching => self.end(reason),
             () = sleep_until(left.min(whole)) => self.end(if whole < left { Reason::SessionTimeout } else { reason }),
         }
     }
 
-    /// The visitor has gone for good.
-    fn desert(&self, reason: Reason) {
+    /// The visitor has left, or is sent away for their silence. That ends the session, unless it may linger.
+    pub fn desert(&self, reason: Reason) {
         let has_no_pod = self.claimed.try_lock().is_ok_and(|claimed| claimed.is_none());
-        if has_no_pod || self.context.linger.is_zero() { self.end(reason) } else { self.recorder.end.linger() }
+        if has_no_pod || self.context.linger.is_zero() { self.end(reason) } else { self.recorder.end.linger(reason) }
     }
 
     async fn until(&self, holds: impl Fn(&Members) -> bool) {
@@ -354,10 +360,10 @@ impl Session {
         };
         let whole = (started + *limits.session_timeout, Reason::SessionTimeout);
         let (deadline, reason) = std::cmp::min_by_key(whole, waiting, |(deadline, _)| *deadline);
-        match members.left {
+        match reason {
             _ if deadline > Instant::now() => {}
-            Some(_) if deadline < whole.0 => self.desert(reason),
-            _ => self.end(reason),
+            Reason::SessionTimeout => self.end(reason),
+            _ => self.desert(reason),
         }
         self.recorder.end.is_attended().then_some(deadline)
     }

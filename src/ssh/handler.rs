@@ -320,7 +320,9 @@ impl server::Handler for Handler {
         connection.emit(forward::requested("direct-tcpip", &target, &[], originator.as_deref().map(clip)));
         let admit =
             |port| Some((uplink.admit(Route::Forwarded(connection.source.clone()), host.as_bytes(), port)?, port));
-        let Some((admitted, port)) = u16::try_from(port).ok().filter(|_| !session.is_ending()).and_then(admit) else {
+        let Some((admitted, port)) =
+            u16::try_from(port).ok().filter(|_| session.recorder.end.is_attended()).and_then(admit)
+        else {
             reply.reject(ChannelOpenFailure::ConnectFailed).await;
             return Ok(());
         };

@@ -128,7 +128,7 @@ impl Visit {
         let login = (self.connection.opened() + self.server.login_timeout, Reason::LoginTimeout);
         loop {
             if let Some(session) = self.session() {
-                return session.ended().await;
+                return session.unattended().await;
             }
             let stuck = {
                 let state = self.state.locked();

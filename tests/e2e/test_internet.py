@@ -32,7 +32,7 @@ def made(module_honeypots):
     online = {"ssh": {}, "mcp": {}, "internet": {"sites": sites}, "limits": {"commandTimeout": "90s"}}
     specs = {
         "online": online | {"sandbox": {"files": DEMO["sandbox"]["files"]}},
-        "lingering": {"ssh": {}, "internet": {}, "sandbox": {"linger": "5m", "warm": 1, "max": 1}},
+        "lingering": {"ssh": {}, "mcp": {}, "internet": {}, "sandbox": {"linger": "5m", "warm": 1, "max": 1}},
         "polled": {"ssh": {}, "internet": {}, "sandbox": {"warm": 1, "image": polled_image("busybox")}},
     }
     made = {name: module_honeypots(spec, wait=False) for name, spec in specs.items()}
@@ -374,6 +374,11 @@ def test_a_pod_lingers_for_as_long_as_something_was_left_and_gives_way_to_a_visi
     order = [event["event_type"] for event in session.events()]
     assert order.index("connection.closed") < order.index("session.lingering") < order.index("http.requested")
     assert session.metadata["end_reason"] == "client_closed"
+
+    agent = Mcp(hp).initialize()
+    agent.call(f"setsid -f sh -c 'sleep 2; curl http://late.test/' >/dev/null 2>&1 # {marker}-agent")
+    agent.close()
+    assert hp.evidence.sealed(f"{marker}-agent").events("http.requested", url="http://late.test/")
 
     hp.ssh(f"echo '0 0 29 2 * true' | crontab - # {marker}-job")
     until(lambda: hp.evidence.sessions(f"{marker}-job")[0].events("session.lingering"), "the session to linger")

@@ -9,8 +9,9 @@ use skep::wire::{self, Decoder, Order, Report};
 
 // These are private to their modules, and need nothing of them.
 #[allow(dead_code)]
-#[path = "../../src/guest/witness/dns.rs"]
+#[path = "../../src/wire/dns.rs"]
 mod dns;
+mod internet;
 #[allow(dead_code)]
 #[path = "../../src/ssh/opening.rs"]
 mod opening;
@@ -31,8 +32,10 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("FUZZ_
     Ok("sftp-tap") => sftp_tap,
     Ok("sftp-server") => sftp_server,
     Ok("dns") => query,
+    Ok("smtp") => internet::smtp,
+    Ok("http") => internet::http,
     Ok("recovery") => recovery::recover,
-    _ => panic!("FUZZ_TARGET must be frames, kexinit, scp, sftp-tap, sftp-server, dns or recovery"),
+    _ => panic!("FUZZ_TARGET must be frames, kexinit, scp, sftp-tap, sftp-server, dns, smtp, http or recovery"),
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));
@@ -126,9 +129,10 @@ fn sftp_server(mut input: &[u8]) {
     }
 }
 
-/// A reply is no longer than its query, and is never itself answered.
+/// A reply is little longer than its query, and is never itself answered.
 fn query(input: &[u8]) {
-    if let Some((name, reply)) = dns::deny(input) {
-        assert!(name.len() <= 255 && reply.len() <= input.len() && dns::deny(&reply).is_none());
+    let Some(query) = dns::Query::parse(input) else { return };
+    for reply in [query.denial(), query.answer(1)] {
+        assert!(query.name.len() <= 255 && reply.len() <= input.len() + 16 && dns::Query::parse(&reply).is_none());
     }
 }

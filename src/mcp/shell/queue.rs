@@ -76,7 +76,7 @@ async fn run(session: Arc<Session>, mut queued: mpsc::Receiver<Waiting>) {
     };
     tokio::select! {
         biased;
-        _ = session.ended() => {}
+        _ = session.unattended() => {}
         _ = serving => {}
     }
 }

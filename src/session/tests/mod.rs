@@ -2,6 +2,8 @@
 
 mod faults;
 mod input;
+mod internet;
 mod lifecycle;
+mod linger;
 pub(crate) mod rig;
 mod sharing;

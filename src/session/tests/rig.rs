@@ -66,8 +66,7 @@ impl Rig {
     ) -> Self {
         let store = Store::open(root.path(), "l").unwrap();
         let additions: Additions = serde_json::from_value(spec.clone()).unwrap();
-        let fetcher = spec["fetcher"].as_str().map(|address| address.parse().unwrap());
-        let surroundings = Surroundings { private: &store.private(), seed: 1, fetcher, max_file_size: 1 << 20 };
+        let surroundings = Surroundings { private: &store.private(), seed: 1, fetcher: None, max_file_size: 1 << 20 };
         let internet = additions.internet.as_ref().map(|spec| Internet::new(spec, surroundings).unwrap().into());
         Self {
             hub: Hub::printing_to(

@@ -1,0 +1,115 @@
+"""Measures the simulated internet: a request beside one to loopback, and a large body beside the raw exec stream."""
+
+import asyncio
+import json
+import statistics
+import time
+from contextlib import closing
+from typing import Any
+
+import visitor
+from figures import MIB, Process, row, spread
+
+from support import Honeypots, run, until
+
+MEASURES = ["request", "body", "scan"]
+BODY = 256 * MIB
+PAUSE = 3
+SPEC = {
+    "ssh": {},
+    "internet": {},
+    "limits": {"commandTimeout": "5m"},
+    "evidence": {"maxFileSize": "512Mi", "maxSessionSize": "1Gi"},
+}
+# Each on a new connection, with its lookup, in turn, and at a pace that the box's limit on CPU does not throttle.
+REQUESTS = """
+import json, socket, time
+def timed(host, port):
+    time.sleep(0.01)
+    began = time.perf_counter()
+    with socket.create_connection((host, port)) as server:
+        server.sendall(b"GET /a.sh HTTP/1.0\\r\\n\\r\\n")
+        assert b" 200 " in server.makefile("rb").read()
+    return time.perf_counter() - began
+print(json.dumps([[timed("files.test", 80), timed("127.0.0.1", 8080)] for _ in range(300)]))
+"""
+UPLOAD = f"""
+import http.client, os, time
+piece, server, began = os.urandom({MIB}), http.client.HTTPConnection("drop.test"), time.perf_counter()
+server.request("PUT", "/large", [piece] * {BODY // MIB}, {{"Content-Length": {BODY}}})
+assert server.getresponse().status == 200
+print(time.perf_counter() - began)
+"""
+SCAN = """
+import socket, time
+began = time.perf_counter()
+for port in range(1, 10001):
+    socket.socket().connect_ex(("10.200.0.3", port))
+print(time.perf_counter() - began)
+"""
+
+
+async def in_box(hp: Any, script: str, setup: str = "true") -> Any:
+    """What a Python script prints, as JSON, once the pool has been filled again."""
+    async with visitor.connect((hp.host, hp.port)) as connection:
+        await connection.run(setup, check=True)
+        until(lambda: hp.metric("skep_sandboxes", state="warm") == 2, "a quiet pool")
+        await asyncio.sleep(PAUSE)
+        return json.loads((await connection.run("python3", input=script, check=True)).stdout)
+
+
+async def request(hp: Any) -> None:
+    ours, local = zip(*await in_box(hp, REQUESTS, "echo true >a.sh; busybox httpd -p 8080"), strict=True)
+    more = (statistics.median(ours) - statistics.median(local)) * 1000
+    row("A simulated request", spread(ours), f"to loopback {spread(local)}", f"{more:+.2f} ms", "≤ +10 ms", more <= 10)
+
+
+async def body(hp: Any) -> None:
+    until(lambda: len(hp.sandboxes()) == 2 == hp.metric("skep_sandboxes", state="warm"), "a quiet pool")
+    pod, listener = hp.sandboxes()[0]["metadata"], Process(hp.listener_process)
+    source = [
+        "kubectl",
+        "exec",
+        "-n",
+        pod["namespace"],
+        pod["name"],
+        "-c",
+        "box",
+        "--",
+        "head",
+        "-c",
+        BODY,
+        "/dev/zero",
+    ]
+    began = time.perf_counter()
+    run("sh", "-c", '"$@" >/dev/null', "-", *source)
+    raw, before = BODY / MIB / (time.perf_counter() - began), listener.memory()
+    listener.forget_peak()
+    ours = BODY / MIB / await in_box(hp, UPLOAD)
+    [capture] = hp.evidence.sealed("drop.test/large").events("file.captured", via="network")
+    assert capture["size"] == BODY
+    summary = f"{ours:.0f} MiB/s, memory {(listener.memory('VmHWM') - before) / MIB:+.1f} MiB"
+    row(
+        "A 256 MiB request body",
+        summary,
+        f"the raw stream {raw:.0f} MiB/s",
+        f"{ours / raw:.2f}",
+        "≥ 0.7",
+        ours >= raw * 0.7,
+    )
+
+
+async def scan(hp: Any) -> None:
+    listener = Process(hp.listener_process)
+    before = listener.cpu_seconds()
+    seconds, session = await in_box(hp, SCAN), hp.evidence.sealed("10.200.0.3:1024")
+    cost = f"{listener.cpu_seconds() - before:.2f} s of the listener's CPU, {len(session.events())} events"
+    row("A scan of 10,000 ports", f"{seconds:.1f} s", cost)
+
+
+def main(names: list[str]) -> None:
+    print("\n| Measure | Skep | Beside it | Ratio | Target | |\n|---|---|---|---|---|---|")
+    with closing(Honeypots()) as honeypots:
+        hp = honeypots(SPEC)
+        for name in names:
+            asyncio.run({"request": request, "body": body, "scan": scan}[name](hp))

@@ -1,0 +1,134 @@
+//! The simulated internet's bounds, and what is on record when a connection goes wrong.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+use tokio::time::{Instant, sleep};
+
+use super::rig::{Record, Rig, Visit, until};
+use crate::Locked;
+use crate::internet::{Admitted, Route};
+use crate::wire::{FIRST_DIALLED, Order, Process, Report, Stream};
+
+fn online() -> Rig {
+    Rig::new(json!({"internet": {}}), 1).0
+}
+
+fn admit(visit: &Visit, host: &str, port: u16) -> Option<Admitted> {
+    visit.session.uplink.as_ref()?.admit(Route::Forwarded(visit.connection.source.clone()), host.as_bytes(), port)
+}
+
+fn dial(visit: &Visit, port: u16) -> DuplexStream {
+    let (near, far) = duplex(1 << 20);
+    admit(visit, "far.test", port).unwrap().spawn(far);
+    near
+}
+
+/// Sends all of it, and returns the answer.
+async fn exchange(visit: &Visit, port: u16, sent: &[u8]) -> String {
+    let (mut client, mut answer) = (dial(visit, port), Vec::new());
+    client.write_all(sent).await.unwrap();
+    client.shutdown().await.unwrap();
+    client.read_to_end(&mut answer).await.unwrap();
+    String::from_utf8_lossy(&answer).into()
+}
+
+fn gaps(record: &Record) -> String {
+    json!(record.field("evidence.gap", "detail")).to_string()
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_follows_a_request_is_recorded_whatever_it_is() {
+    let rig = online();
+    let visit = rig.visit(1);
+    let chunked = "POST /a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nLate: secret\r\n\r\n";
+    exchange(&visit, 80, format!("{chunked}GET /b HTTP/1.1\r\n\r\n\0garbage").as_bytes()).await;
+    exchange(&visit, 80, b"GET /c HTTP/1.0\r\n\r\nafterwards").await;
+    exchange(&visit, 25, b"QUIT\r\nafter mail").await;
+    exchange(&visit, 443, b"\x16\x03\x01\0\x01x").await;
+    let record = visit.leave();
+    record.end_reason().await;
+    assert_eq!(record.field("http.", "url"), ["http://far.test/a", "http://far.test/b", "http://far.test/c"]);
+    assert!(record.field("http.", "headers")[0].as_str().unwrap().contains("late: secret"));
+    assert_eq!(
+        record.field("network.sent", "data"),
+        ["\0garbage", "afterwards", "QUIT\r\n", "after mail", "\x16\x03\x01\0\x01x"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_or_a_message_that_breaks_off_is_kept_as_far_as_it_came() {
+    let rig = online();
+    let visit = rig.visit(1);
+    let mut clients = [dial(&visit, 80), dial(&visit, 2500)];
+    clients[0].write_all(b"PUT /a HTTP/1.1\r\nContent-Length: 99\r\n\r\nhalf a body").await.unwrap();
+    clients[1].write_all(b"HELO a\r\nMAIL FROM:<a>\r\nRCPT TO:<b>\r\nDATA\r\nhalf a message").await.unwrap();
+    let record = visit.leave();
+    record.end_reason().await;
+    let mut kept: Vec<_> = record.events("file.captured").iter().map(|event| rig.capture(event)).collect();
+    kept.sort();
+    assert_eq!(kept, [&b"half a body"[..], b"half a message"]);
+    assert_eq!(record.field("file.captured", "incomplete"), [true, true]);
+    assert_eq!((record.events("http.").len(), record.events("mail.sent").len()), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_cannot_be_recorded_is_not_answered() {
+    let rig = online();
+    let visit = rig.visit(1);
+    rig.fail_disk_after(Some(0));
+    assert_eq!(exchange(&visit, 80, b"GET / HTTP/1.0\r\n\r\n").await, "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_ends_when_it_is_silent_and_however_slowly_it_goes_on() {
+    let rig = Rig::new(json!({"internet": {}, "limits": {"idleTimeout": "1h"}}), 1).0;
+    let (visit, began) = (rig.visit(1), Instant::now());
+    let mut silent = dial(&visit, 80);
+    silent.write_all(b"GET / HTTP/1.1\r\n").await.unwrap();
+    silent.read_to_end(&mut Vec::new()).await.unwrap();
+    assert_eq!(began.elapsed().as_secs(), 60);
+    let mut slow = dial(&visit, 25);
+    while slow.write_all(b"NOOP\r\n").await.is_ok() {
+        sleep(Duration::from_secs(7)).await;
+    }
+    assert!((660..670).contains(&began.elapsed().as_secs()));
+    assert!(gaps(&visit.record).contains("60 s of silence") && gaps(&visit.record).contains("10 minutes"));
+    assert_eq!(visit.record.field("network.sent", "data")[0], "GET / HTTP/1.1\r\n");
+}
+
+#[tokio::test(start_paused = true)]
+async fn forwards_are_bounded_for_a_session_and_for_the_listener_and_in_their_targets() {
+    let rig = online();
+    let visits: Vec<_> = (1..=9).map(|source| rig.visit(source)).collect();
+    let held = |visit| std::iter::from_fn(|| admit(visit, "far.test", 80)).collect::<Vec<_>>();
+    let all: Vec<_> = visits.iter().map(held).collect();
+    assert_eq!(all.iter().map(Vec::len).collect::<Vec<_>>(), [32, 32, 32, 32, 32, 32, 32, 32, 0]);
+    assert!(gaps(&visits[8].record).contains("too many connections"));
+    drop(all);
+    assert_eq!((1..2000).filter(|port| admit(&visits[8], "far.test", *port).is_some()).count(), 1024);
+    assert!(admit(&visits[8], "far.test", 1).is_some() && gaps(&visits[8].record).contains("1024 targets"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_box_is_answered_over_its_stream_and_told_to_refuse_once_the_session_has_had_its_share() {
+    let (rig, pool) = Rig::new(json!({"internet": {}}), 1);
+    let visit = rig.visit(1);
+    visit.output("echo a").await;
+    let (witness, channel) = (pool.pod(0).witness.clone(), FIRST_DIALLED);
+    let process = Process { pid: 7, ppid: 1, uid: 0, executable: "/bin/x".into(), argv: vec![], truncated: false };
+    witness.0.locked().report(Report::Dialled { channel, host: "far.test".into(), port: 81, process });
+    witness.0.locked().report(Report::Output {
+        channel,
+        stream: Stream::Stdout,
+        data: "GET / HTTP/1.0\r\n\r\n".into(),
+    });
+    until(|| witness.has_got(|order| *order == Order::InputEnd { channel })).await;
+    assert!(witness.has_got(|order| matches!(order, Order::Input { data, .. } if data.starts_with(b"HTTP/1.0 200"))));
+    assert_eq!(visit.record.field("http.", "process"), [json!({"pid": 7, "uid": 0, "executable": "/bin/x"})]);
+
+    assert_eq!(std::iter::from_fn(|| admit(&visit, "far.test", 80)).map(drop).count(), 19_998);
+    until(|| witness.has_got(|order| *order == Order::Offline)).await;
+    assert!(gaps(&visit.record).contains("20000 connections"));
+}
