@@ -72,6 +72,9 @@ pub(crate) struct FetchSpec {
     /// The most requests to one host in any hour. Each redirect is one.
     #[schemars(range(min = 1, max = 10_000))]
     pub max_requests_per_host: u32,
+    /// The most requests in any hour for the visitors from one address.
+    #[schemars(range(min = 1, max = 10_000))]
+    pub max_requests_per_source: u32,
     /// The most requests in any hour.
     #[schemars(range(min = 1, max = 10_000))]
     pub max_requests_per_hour: u32,
@@ -88,6 +91,7 @@ impl Default for FetchSpec {
             max_redirects: 5,
             max_urls_per_session: 20,
             max_requests_per_host: 30,
+            max_requests_per_source: 60,
             max_requests_per_hour: 200,
         }
     }

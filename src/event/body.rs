@@ -163,7 +163,7 @@ event_types! {
     },
     /// A connection, datagram or lookup that the simulated internet took.
     "network.answered" => NetworkAnswered {
-        /// `tcp`, `udp` or `dns`.
+        /// `tcp`, `udp` or `dns`; `tls` where a handshake asks for another name than was dialled.
         kind: String,
         /// With the name that was looked up, in place of its made-up address.
         target: Text,

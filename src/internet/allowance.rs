@@ -12,7 +12,7 @@ use crate::recorder::record::Recorder;
 
 /// In both directions together.
 const BYTES: u64 = 1 << 30;
-/// Connections, requests, messages, logins and lookups over TCP.
+/// Connections, requests, SMTP commands and lookups over TCP.
 const EXCHANGES: u32 = 20_000;
 const FORWARD_TARGETS: usize = 1024;
 const CERTIFICATES: usize = 256;

@@ -20,6 +20,8 @@ use tokio::io::AsyncReadExt;
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::call::{Call, Io};
+use crate::api::host_and_port;
+use crate::event::Body;
 use crate::evidence::private;
 use crate::wire::description;
 use crate::{Locked, tls_provider};
@@ -72,8 +74,10 @@ impl Authority {
         let whole = tokio::io::join(Cursor::new(start.clone()).chain(reader), writer);
         let handshake = async {
             let hello = LazyConfigAcceptor::new(Acceptor::default(), whole).await.ok()?;
-            if let Some(name) = hello.client_hello().server_name() {
-                call.server_name = Some(name.to_lowercase());
+            call.server_name = hello.client_hello().server_name().map(str::to_lowercase);
+            if let Some(name) = call.server_name.as_ref().filter(|name| **name != call.host) {
+                let target = host_and_port(name, call.port).into();
+                call.record(Body::NetworkAnswered { kind: "tls".into(), target, count: 1 }).ok()?;
             }
             let name = call.server_name.as_ref().unwrap_or(&call.host);
             let server = call.allowance.take_certificate(name).then(|| self.server(name))??;

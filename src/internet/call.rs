@@ -1,12 +1,13 @@
 //! What a service is given with a connection: who dialled what, where it is recorded, and what the session has left.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::allowance::Allowance;
 use crate::api::host_and_port;
-use crate::event::{Body, Capture, Dialler, Reason, Text};
+use crate::event::{Body, Capture, Dialler, Reason, Text, source_of};
 use crate::recorder::budget::Budget;
 use crate::recorder::record::Recorder;
 use crate::recorder::source::EventSource;
@@ -32,6 +33,11 @@ pub(super) struct Call {
 impl Call {
     pub fn recorder(&self) -> &Arc<Recorder> {
         &self.allowance.recorder
+    }
+
+    /// The address that limits apply to.
+    pub fn source_address(&self) -> IpAddr {
+        source_of(self.source.origin.src_ip)
     }
 
     pub fn target(&self) -> Text {

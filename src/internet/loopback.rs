@@ -16,7 +16,7 @@ pub(super) async fn join(call: &Call, visitor: impl Io, server: impl Io, on_traf
         }
         to_box.append(data)
     };
-    relay(&call.allowance, visitor, server, sending, |data| from_box.append(data)).await;
+    relay(call, visitor, server, sending, |data| from_box.append(data)).await;
     for (content, direction) in [(sent, "sent"), (answered, "answered")] {
         let url = Text::from(format!("tcp://{}/{direction}", call.target().lossy()));
         call.captured(content.finish(url, Arrival::Whole));

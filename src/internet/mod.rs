@@ -8,6 +8,7 @@ mod call;
 pub(crate) mod fetch;
 mod http;
 mod loopback;
+mod places;
 mod raw;
 mod relay;
 mod serve;
@@ -23,8 +24,8 @@ use std::sync::Arc;
 use self::authority::Authority;
 use self::fetch::Fetching;
 use self::http::{Sites, Web};
+use self::places::Places;
 use self::serve::Services;
-use self::uplink::Places;
 pub(crate) use self::uplink::{Admitted, Route, Uplink};
 use crate::api::internet::InternetSpec;
 use crate::recorder::record::Recorder;
@@ -33,7 +34,7 @@ use crate::wire::description;
 /// One Honeypot's.
 pub(crate) struct Internet {
     services: Arc<Services>,
-    places: Places,
+    places: Arc<Places>,
 }
 
 /// What the spec does not say.
@@ -58,7 +59,7 @@ impl Internet {
             authority: Authority::kept_in(private)?,
             seed,
         };
-        Ok(Self { services: services.into(), places: Places::for_listener() })
+        Ok(Self { services: services.into(), places: Arc::default() })
     }
 
     /// What a box is to trust.

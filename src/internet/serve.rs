@@ -66,10 +66,11 @@ impl Services {
                     smtp::Ending::StartTls => opening = Opening::Resumed,
                     smtp::Ending::Over(unread) => break unread,
                 },
-                _ if call.port == dns::PORT => break self.resolve(whole, &call).await,
                 _ => {
                     let _ = whole.write_all(greeting.unwrap_or_default().as_bytes()).await;
-                    keep_first_bytes(whole, &call).await;
+                    let unread =
+                        if call.port == dns::PORT { self.resolve(&mut whole, &call).await } else { Vec::new() };
+                    keep_first_bytes(Cursor::new(unread).chain(whole), &call).await;
                     break Vec::new();
                 }
             }

@@ -2,49 +2,21 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::Instrument;
 
 use super::allowance::Allowance;
 use super::call::{Call, Io};
 use super::loopback;
+use super::places::{Kind, Place, Places};
 use super::relay::{BUFFER, relay};
 use super::serve::Services;
-use crate::event::{Dialler, Text};
+use crate::event::{Body, Dialler, Text};
 use crate::recorder::record::Recorder;
 use crate::recorder::source::EventSource;
 
-/// A little more than the witness lets a box open, since the two see a close at different times.
-const DIALLED_PER_SESSION: usize = 144;
-const FORWARDED_PER_SESSION: usize = 32;
-/// Of each kind, so that forwarding, which needs no pod, cannot crowd boxes out.
-const PER_LISTENER: usize = 256;
-/// A box may open this many whatever the listener has left.
-const ASSURED: usize = 4;
 const HOST_LIMIT: usize = 255;
-
-/// The connections that may still be opened, by a session or by all.
-#[derive(Clone)]
-pub(super) struct Places {
-    dialled: Arc<Semaphore>,
-    forwarded: Arc<Semaphore>,
-}
-
-impl Places {
-    fn new(dialled: usize, forwarded: usize) -> Self {
-        Self { dialled: Semaphore::new(dialled).into(), forwarded: Semaphore::new(forwarded).into() }
-    }
-
-    pub fn for_listener() -> Self {
-        Self::new(PER_LISTENER, PER_LISTENER)
-    }
-
-    fn take(&self, route: &Route) -> Option<OwnedSemaphorePermit> {
-        let places = if let Route::Dialled(_) = route { &self.dialled } else { &self.forwarded };
-        places.clone().try_acquire_owned().ok()
-    }
-}
 
 /// How a connection comes.
 pub(crate) enum Route {
@@ -56,47 +28,44 @@ pub(crate) enum Route {
 pub(crate) struct Uplink {
     services: Arc<Services>,
     allowance: Arc<Allowance>,
-    own: Places,
-    listeners: Places,
+    places: Arc<Places>,
 }
 
 /// A connection that was let in. The session is not sealed until this is dropped.
 pub(crate) struct Admitted {
     services: Arc<Services>,
     call: Call,
-    _places: (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>),
-    _task: tokio_util::task::task_tracker::TaskTrackerToken,
+    _place: Place,
+    _task: TaskTrackerToken,
 }
 
 impl Uplink {
-    pub(super) fn new(services: Arc<Services>, listeners: Places, recorder: Arc<Recorder>) -> Arc<Self> {
-        let own = Places::new(DIALLED_PER_SESSION, FORWARDED_PER_SESSION);
-        Arc::new(Self { services, allowance: Allowance::new(recorder).into(), own, listeners })
+    pub(super) fn new(services: Arc<Services>, places: Arc<Places>, recorder: Arc<Recorder>) -> Arc<Self> {
+        Arc::new(Self { services, allowance: Allowance::new(recorder).into(), places })
     }
 
     /// `None` past a bound, which the record then names.
     pub fn admit(&self, route: Route, host: &[u8], port: u16) -> Option<Admitted> {
         let (allowance, task) = (&self.allowance, self.allowance.tasks.token());
-        let host = Text::clipped(host, HOST_LIMIT).lossy().to_lowercase();
         if allowance.closing.is_cancelled() || allowance.spent.is_cancelled() || !allowance.take_exchange() {
             return None;
         }
-        let is_assured =
-            matches!(route, Route::Dialled(_)) && self.own.dialled.available_permits() + ASSURED > DIALLED_PER_SESSION;
-        let places = match (self.own.take(&route), self.listeners.take(&route)) {
-            (Some(own), shared) if is_assured || shared.is_some() => (own, shared),
-            _ => {
-                allowance
-                    .refuse("the session or the listener had too many connections open; further ones were refused");
-                return None;
-            }
+        let (kind, source, process) = match route {
+            Route::Dialled(process) => (Kind::Dialled, allowance.recorder.latest_source(), Some(process)),
+            Route::Forwarded(source) => (Kind::Forwarded, source, None),
         };
-        let (source, process) = match route {
-            Route::Dialled(process) => (allowance.recorder.latest_source(), Some(process)),
-            Route::Forwarded(source) => allowance.take_target(&format!("{host}:{port}")).then_some((source, None))?,
-        };
+        let host = Text::clipped(host, HOST_LIMIT).lossy().to_lowercase();
         let call = Call { allowance: allowance.clone(), source, host, port, process, is_tls: false, server_name: None };
-        Some(Admitted { services: self.services.clone(), call, _places: places, _task: task })
+        let is_in_bounds = kind == Kind::Dialled || allowance.take_target(&call.target().lossy());
+        let place = self.places.take(kind, allowance.recorder.id(), call.source_address());
+        if place.is_none() {
+            allowance.refuse("the session, its source or the listener had too many connections open, and refused more");
+        }
+        let Some(place) = place.filter(|_| is_in_bounds) else {
+            let _ = call.record(Body::NetworkAttempted { kind: "tcp".into(), target: call.target(), count: 1 });
+            return None;
+        };
+        Some(Admitted { services: self.services.clone(), call, _place: place, _task: task })
     }
 
     /// Cancelled once the session has had its share.
@@ -122,7 +91,7 @@ impl Admitted {
         };
         // Boxed, so that a connection that is admitted takes little room until it is served.
         let serving = Box::pin(self.services.serve(far, self.call.clone()));
-        tokio::join!(relay(&self.call.allowance, visitor, near, heard, |_| Ok(())), serving);
+        tokio::join!(relay(&self.call, visitor, near, heard, |_| Ok(())), serving);
     }
 
     pub fn spawn(self, visitor: impl Io + 'static) {

@@ -15,7 +15,7 @@ pub(crate) struct InternetMetrics {
 impl InternetMetrics {
     pub fn new(registry: &Registry) -> prometheus::Result<Self> {
         let counter = |name: &str, help: &str| register(registry, IntCounter::new(name, help));
-        let (kinds, answerers) = (["tcp", "udp", "dns"], ["site", "fetch", "default"]);
+        let (kinds, answerers) = (["tcp", "udp", "dns", "tls"], ["site", "fetch", "default"]);
         Ok(Self {
             answered: counters(registry, "network_answered_total", "Attempts that were answered.", "kind", &kinds)?,
             http_requests: counters(registry, "http_requests_total", "Visitors' requests.", "answered_by", &answerers)?,

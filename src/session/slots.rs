@@ -18,6 +18,8 @@ use crate::{Locked, random_id};
 
 /// How many more pods than the newcomer's a source must hold. With fewer, the two would only change places.
 const LEAD: usize = 2;
+/// The most pods of one source that may linger when it takes a further one.
+const LINGERING: usize = 3;
 /// How long a displaced session gets to let go of its place in the pool.
 const VACATE_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -49,6 +51,7 @@ impl Slots {
     pub async fn claim(self: &Arc<Self>, holder: Holder) -> Result<(Sandbox, Slot), Reason> {
         let (turn, source) = (self.turn.lock().await, holder.source);
         let slot = Slot { slots: self.clone(), key: random_id(8) };
+        self.thin_lingering(source);
         let mut claim = self.sandboxes.claim();
         let mut answer = poll_immediate(&mut claim).await;
         if matches!(answer, Some(Err(Reason::MaxSandboxes)))
@@ -69,23 +72,27 @@ impl Slots {
         }
     }
 
+    fn thin_lingering(&self, source: IpAddr) {
+        let holders = self.holders.locked();
+        let own = holders.values().map(|(holder, _)| holder).filter(|it| it.source == source && it.end.is_lingering());
+        let mut own: Vec<_> = own.collect();
+        own.sort_by_cached_key(|holder| Reverse(*holder.last_active.locked()));
+        own.iter().skip(LINGERING).for_each(|holder| holder.end.end(Reason::Displaced));
+    }
+
     /// Ends the session that must make way, if there is one. Returns what is cancelled once its slot is free.
     fn displace_for(&self, newcomer: IpAddr) -> Option<CancellationToken> {
         let holders = self.holders.locked();
         if let Some((_, freed)) = holders.values().find(|(holder, _)| holder.end.is_ending()) {
             return Some(freed.clone());
         }
-        let lingering = holders.values().filter(|(holder, _)| holder.end.is_lingering());
-        if let Some((holder, freed)) = lingering.min_by_key(|(holder, _)| *holder.last_active.locked()) {
-            holder.end.end(Reason::Displaced);
-            return Some(freed.clone());
-        }
         let mut counts = HashMap::<IpAddr, usize>::new();
         holders.values().for_each(|(holder, _)| *counts.entry(holder.source).or_default() += 1);
         let count = |source| counts.get(&source).copied().unwrap_or(0);
-        let (holder, freed) =
-            holders.values().max_by_key(|(holder, _)| (count(holder.source), Reverse(*holder.last_active.locked())))?;
-        (count(holder.source) >= count(newcomer) + LEAD).then(|| {
+        let (holder, freed) = holders.values().max_by_key(|(holder, _)| {
+            (holder.end.is_lingering(), count(holder.source), Reverse(*holder.last_active.locked()))
+        })?;
+        (holder.end.is_lingering() || count(holder.source) >= count(newcomer) + LEAD).then(|| {
             holder.end.end(Reason::Displaced);
             freed.clone()
         })

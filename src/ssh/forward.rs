@@ -1,12 +1,16 @@
 //! Forwarding channels: led to the simulated internet or into the box, and otherwise only listened to.
 
+use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::stream;
 use russh::server::{ChannelOpenHandle, Msg};
-use russh::{Channel, ChannelMsg, ChannelOpenFailure};
+use russh::{Channel, ChannelMsg, ChannelOpenFailure, ChannelReadHalf, ChannelWriteHalf};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
+use tokio_util::io::StreamReader;
 
 use crate::event::{Body, Text};
 use crate::ingress::connection::Connection;
@@ -49,7 +53,9 @@ pub(super) struct Forward {
 impl Forward {
     pub async fn into_internet(self) {
         self.reply.accept().await;
-        self.admitted.serve(self.channel.into_stream(), || self.session.touch()).await;
+        let (reader, writer) = self.channel.split();
+        self.admitted.serve(as_stream(reader, &writer), || self.session.touch()).await;
+        let _ = writer.close().await;
     }
 
     /// This takes a pod.
@@ -64,8 +70,24 @@ impl Forward {
         };
         let Some(server) = server else { return reply.reject(ChannelOpenFailure::ConnectFailed).await };
         reply.accept().await;
-        admitted.join(channel.into_stream(), server, || session.touch()).await;
+        let (reader, writer) = channel.split();
+        admitted.join(as_stream(reader, &writer), server, || session.touch()).await;
+        let _ = writer.close().await;
     }
+}
+
+/// russh's own stream takes an empty packet for the end.
+fn as_stream(reader: ChannelReadHalf, writer: &ChannelWriteHalf<Msg>) -> impl AsyncRead + AsyncWrite + Unpin {
+    let packets = stream::unfold(reader, async |mut reader| {
+        loop {
+            match reader.wait().await? {
+                ChannelMsg::Data { data } => return Some((io::Result::Ok(data), reader)),
+                ChannelMsg::Eof | ChannelMsg::Close => return None,
+                _ => {}
+            }
+        }
+    });
+    tokio::io::join(StreamReader::new(Box::pin(packets)), Box::pin(writer.make_writer()))
 }
 
 /// Records the first bytes, and then closes it, as a server would that had nothing to say.

@@ -149,12 +149,19 @@ def test_through_a_proxy_and_after_a_restart_the_hour_still_counts(hp, origin, m
     with closing(Origin(PROXY)) as proxy:
         hp.kubectl("create", "secret", "generic", "proxy", f"--from-literal=url=http://me:pw@{PROXY}:{proxy.port}\n")
         requests = int(hp.metric("skep_fetches_total"))
-        fetch = {"proxySecret": "proxy", "infrastructure": [PROXY], "maxRequestsPerHour": requests + 3}
+        fetch = {"proxySecret": "proxy", "infrastructure": [PROXY], "maxRequestsPerHour": requests + 4}
         hp.patch({"internet": {"fetch": fetch}})
         hp.kubectl("rollout", "status", "deployment/hp-fetcher")
-        urls = [known, "http://only-there.test/file/5", f"http://{PROXY}/", "http://host4.test/", "http://late.test/"]
+        urls = [
+            known,
+            "http://only-there.test/file/5",
+            f"http://{PROXY}/",
+            "http://host4.test/",
+            "http://kubernetes.default/",
+            "http://late.test/",
+        ]
         events = visit(hp, f"{marker}-after", *urls)
-    assert [event["answered_by"] for event in events] == ["fetch", "fetch", "default", "default", "default"]
+    assert [event["answered_by"] for event in events] == ["fetch", "fetch", *["default"] * 4]
     assert "maxRequestsPerHour" in events[-1]["fetch_error"] and len(origin.requests) == 1
     [request] = proxy.requests
     assert request.path == urls[1] and request.headers["Proxy-Authorization"].endswith(

@@ -101,6 +101,8 @@ def test_the_two_stage_visit_is_told_in_order_wherever_it_is_read(hp, marker, pa
         ("wget -qO- https://files.test:25/c.tar.gz | tar tz && echo ok", "ok\n", "https://files.test:25/c.tar.gz"),
         (f"curl -sS https://{FAR}/d.json", "{}\n", f"https://{FAR}/d.json"),
         ("curl -sS -w '%{http_code} %{content_type}' a.test/gone?x", "410 text/x-gone", "http://a.test/gone?x"),
+        ("curl -sS --interface eth0 dev.test/a.json", "{}\n", "http://dev.test/a.json"),
+        ("curl -sS --tcp-fastopen fast.test/a.json", "{}\n", "http://fast.test/a.json"),
         ("curl -sS -0 -x proxy.test:3128 http://far.test/e.json", "{}\n", "http://far.test/e.json"),
         ("exec 3<>/dev/tcp/old.test/21; printf 'GET /f.json HTTP/1.0\\r\\n\\r\\n' >&3; tail -1 <&3", "{}\n", "http://old.test:21/f.json"),
         ("python3 -c \"import urllib.request as u; print(u.urlopen('https://py.test/').status)\"", "200\n", "https://py.test/"),
@@ -111,6 +113,14 @@ def test_each_client_is_answered_on_any_port(hp, box, command, printed, url):
     assert output(box, f"{{ {command}; }} 2>&1") == printed
     [request] = recorded(hp, "http.requested", url=url)
     assert request["method"] == "GET" and request["process"]["uid"] >= 1000
+
+
+def test_a_name_that_only_a_handshake_gives_is_recorded(hp, box):
+    assert (
+        output(box, f"curl -sS --resolve hidden.test:443:{FAR} -H 'Host: front.test' https://hidden.test/a.json")
+        == "{}\n"
+    )
+    recorded(hp, "network.answered", kind="tls", target="hidden.test:443")
 
 
 def test_a_static_program_resolves_and_trusts_by_itself(box):
@@ -187,6 +197,8 @@ twin.send(b"GET / HTTP/1.0\\r\\n\\r\\n")
 print(len(poll.poll(30)), s.recv(8), s.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE), s.getsockname()[0][:7])
 bound = socket.create_connection(("{FAR}", 82), source_address=("", 0))
 print(bound.getpeername(), bound.get_inheritable())
+fast = socket.socket()
+print(fast.sendto(b"GET / HTTP/1.0\\r\\n\\r\\n", socket.MSG_FASTOPEN, ("{FAR}", 83)), fast.recv(8))
 async def ask():
     reader, writer = await asyncio.open_connection("mail.test", 25)
     print((await reader.readline())[:13], writer.get_extra_info("peername") == (socket.gethostbyname("mail.test"), 25))
@@ -196,6 +208,7 @@ asyncio.run(ask())
         f"['EINPROGRESS', 'EISCONN'] ('{FAR}', 81)",
         "1 b'HTTP/1.0' 1 10.244.",
         f"('{FAR}', 82) False",
+        "18 b'HTTP/1.0'",
         "b'220 mail.test' True",
     ]
 
@@ -302,6 +315,9 @@ def test_forwarding_meets_the_same_services_without_a_pod(hp, marker):
 
         assert forward("mail.test", 587).recv(13) == b"220 mail.test", "a client that waits is greeted"
         web = forward(FAR, canary.port)
+        empty = paramiko.Message()
+        empty.add_byte(paramiko.common.cMSG_CHANNEL_DATA).add_int(web.remote_chanid).add_string(b"")
+        client.get_transport()._send_user_message(empty)
         web.sendall(b"GET /x.json HTTP/1.0\r\n\r\n")
         assert web.makefile("rb").read().endswith(b"{}\n") and canary.hits == []
         forward("c2.test", 6667).sendall(b"NICK \xff\r\n")

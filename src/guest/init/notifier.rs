@@ -186,11 +186,12 @@ impl Notifier {
             Plan::Refuse => None,
             Plan::Dial(outgoing) => Some(outgoing),
         };
-        let attempt = Call::Attempt { kind: remote.kind, target: remote.target, can_be_answered: outgoing.is_some() };
-        let is_let_in = self.ask(attempt, None, Some(listener))?;
+        let attempt = |can_be_answered| Call::Attempt { kind: remote.kind, target: remote.target, can_be_answered };
+        let is_let_in = self.ask(attempt(outgoing.is_some()), None, Some(listener))?;
         let dialling = outgoing.filter(|_| is_let_in).zip(self.internet.as_mut());
         let Some(Ok((outcome, handover))) = dialling.map(|(outgoing, internet)| internet.dial(listener, id, *outgoing))
         else {
+            is_let_in.then(|| self.tell(attempt(false), None, Some(listener))).transpose()?;
             return Ok(Some(Err(remote.refusal())));
         };
         handover.map(|(call, fd)| self.tell(call, fd, Some(listener))).transpose()?;

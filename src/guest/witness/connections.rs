@@ -5,19 +5,20 @@ use std::io::{self, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Buf;
 use rustix::buffer::spare_capacity;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::stream::Stream;
 use super::wake::Interest;
-use crate::wire::{self, CHUNK, Channel, FIRST_DIALLED, Order, Process, Raw, Report, WINDOW};
+use crate::wire::{self, Answer, CHUNK, Channel, FIRST_DIALLED, Order, Process, Raw, Report, WINDOW};
 
-/// Loopback answers at once, unless the server's queue is full.
-const CONNECT_TIMEOUT: Duration = Duration::from_millis(100);
+/// Loopback answers at once, unless the server's queue is full. Each tick then looks again.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// The most connections into the box.
 const MAX_FORWARDS: usize = 128;
 
@@ -34,7 +35,15 @@ pub struct Dialled {
 #[derive(Default)]
 pub struct Connections {
     open: BTreeMap<Channel, Connection>,
+    connecting: Vec<Connecting>,
     dialled: u32,
+}
+
+struct Connecting {
+    id: u32,
+    channel: Channel,
+    socket: TcpStream,
+    began: Instant,
 }
 
 struct Connection {
@@ -63,15 +72,18 @@ impl Connections {
         self.open.insert(channel, Connection::new(socket, Some(place)));
     }
 
-    /// The witness is outside the box's filters, and so dials nothing but loopback.
-    pub fn connect(&mut self, channel: Channel, address: SocketAddr) -> io::Result<()> {
+    /// Answers the question `id` once that has worked or failed. The witness is outside the box's filters, and so
+    /// dials nothing but loopback.
+    pub fn connect(&mut self, id: u32, channel: Channel, address: SocketAddr) -> io::Result<()> {
         let is_loopback = address.is_ipv4() && address.ip().is_loopback();
-        if !is_loopback || self.open.range(..FIRST_DIALLED).count() >= MAX_FORWARDS {
+        if !is_loopback || self.open.range(..FIRST_DIALLED).count() + self.connecting.len() >= MAX_FORWARDS {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        let socket = TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)?;
-        socket.set_nonblocking(true)?;
-        self.open.insert(channel, Connection::new(socket, None));
+        let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+        let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)?;
+        rustix::net::connect(&socket, &address)
+            .or_else(|error| if error == Errno::INPROGRESS { Ok(()) } else { Err(error) })?;
+        self.connecting.push(Connecting { id, channel, socket: socket.into(), began: Instant::now() });
         Ok(())
     }
 
@@ -94,6 +106,7 @@ impl Connections {
 
     pub fn clear(&mut self) {
         self.open.clear();
+        self.connecting.clear();
     }
 
     /// Whether all that the box has sent is on its way to the listener.
@@ -111,6 +124,17 @@ impl Connections {
     }
 
     pub fn advance(&mut self, stream: &mut Stream) {
+        for connecting in std::mem::take(&mut self.connecting) {
+            let Connecting { id, channel, began, .. } = connecting;
+            if connecting.socket.peer_addr().is_ok() {
+                self.open.insert(channel, Connection::new(connecting.socket, None));
+                stream.send(&Report::Answer { id, answer: Answer::Yes });
+            } else if began.elapsed() < CONNECT_TIMEOUT && matches!(connecting.socket.take_error(), Ok(None)) {
+                self.connecting.push(connecting);
+            } else {
+                stream.send(&Report::Answer { id, answer: Answer::No });
+            }
+        }
         self.open.retain(|&channel, connection| {
             connection.write(channel, stream);
             connection.read(channel, stream);
@@ -177,8 +201,8 @@ mod tests {
     fn nothing_but_loopback_is_dialled() {
         let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let (mut connections, port) = (Connections::default(), server.local_addr().unwrap().port());
-        let unspecified = connections.connect(1, ([0, 0, 0, 0], port).into());
+        let unspecified = connections.connect(1, 1, ([0, 0, 0, 0], port).into());
         assert_eq!(unspecified.unwrap_err().kind(), io::ErrorKind::PermissionDenied);
-        connections.connect(1, server.local_addr().unwrap()).unwrap();
+        connections.connect(1, 1, server.local_addr().unwrap()).unwrap();
     }
 }

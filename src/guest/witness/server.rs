@@ -22,7 +22,7 @@ use crate::guest::link::{Link, Reply, Request};
 use crate::guest::poll::{is_ready, wait};
 use crate::wire::description::{Arrival, Description};
 use crate::wire::{
-    Answer, Channel, EVIDENCE_CHANNEL, Ending, Exit, Observation, Order, Question, Raw, Report, Spawn, VERSION,
+    Answer, Channel, EVIDENCE_CHANNEL, Ending, Exit, Gap, Observation, Order, Question, Raw, Report, Spawn, VERSION,
 };
 
 /// How often the limits are checked during a visit.
@@ -145,6 +145,9 @@ impl Server {
             && (self.connections.are_drained() || since.elapsed() > DRAIN_TIMEOUT)
             && std::mem::take(&mut self.owes_collection)
         {
+            if !self.connections.are_drained() {
+                self.shared.backlog.gap(Gap::Limit, "the last of what the box sent over a connection is left out");
+            }
             self.shared.collect.store(true, Ordering::Release);
             self.shared.wake_recorder.ring();
         }
@@ -401,8 +404,8 @@ impl Server {
                 };
             }
             Question::Connect { channel, address } => {
-                let answer = self.connections.connect(channel, address).map_or(Answer::No, |()| Answer::Yes);
-                return self.report(Report::Answer { id, answer });
+                let begun = self.connections.connect(id, channel, address);
+                return begun.unwrap_or_else(|_| self.report(Report::Answer { id, answer: Answer::No }));
             }
             Question::IsBusy => Request::IsBusy { id },
             Question::Home => Request::Home { id },

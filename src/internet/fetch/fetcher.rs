@@ -92,8 +92,10 @@ impl Fetcher {
                 if !name.contains('.') || name.ends_with(".localhost") {
                     return Err(FetchError::NotPublic(name.into()));
                 }
-                // With its final dot, a name is not tried under the cluster's own domains.
-                let found = tokio::net::lookup_host((format!("{name}."), 0)).await;
+                // With its final dot, a name is not tried under the cluster's own domains. A proxy in the cluster
+                // would try those, so they are then checked too.
+                let asked = if self.proxy_file.is_some() { name.into() } else { format!("{name}.") };
+                let found = tokio::net::lookup_host((asked, 0)).await;
                 found.map_err(|_| FetchError::Unresolved(name.into()))?.map(|address| address.ip()).collect()
             }
         };
@@ -111,4 +113,21 @@ async fn proxy(file: &PathBuf) -> Result<Proxy, FetchError> {
     let url = Url::parse(&if text.contains("://") { text.into() } else { format!("http://{text}") });
     let url = url.ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     url.and_then(|url| Proxy::all(url).ok()).ok_or(FetchError::BadProxy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Only `check` is called, which for these looks nothing up and dials nothing.
+    #[tokio::test]
+    async fn an_address_is_judged_as_what_it_stands_for_however_it_is_spelled() {
+        let fetcher = Fetcher { allow: Vec::new(), timeout: Duration::ZERO, proxy_file: None };
+        for host in
+            ["0x7f.1", "2130706433", "012.0.0.1", "10.1", "[::ffff:a00:1]", "0", "localhost.", "a.localhost", "db"]
+        {
+            let url = Url::parse(&format!("http://{host}/")).unwrap();
+            assert!(matches!(fetcher.check(url.host().unwrap()).await, Err(FetchError::NotPublic(_))), "{host}");
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! The last hour's requests, by which each URL is fetched once and the limits are kept.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -22,6 +23,7 @@ pub(super) struct History {
 struct Request {
     at: Time,
     host: String,
+    source: IpAddr,
     /// `None` while it is under way, and if its listener ended meanwhile.
     outcome: Option<Outcome>,
     /// Cancelled when it is over.
@@ -50,6 +52,8 @@ pub(crate) enum Spent {
     Session,
     #[error("internet.fetch.maxRequestsPerHost was reached")]
     Host,
+    #[error("internet.fetch.maxRequestsPerSource was reached")]
+    Source,
     #[error("internet.fetch.maxRequestsPerHour was reached")]
     Hour,
 }
@@ -75,24 +79,25 @@ impl History {
     pub fn begin(
         &mut self,
         url: &Url,
+        source: IpAddr,
         now: Time,
         limits: &FetchSpec,
         take_from_session: impl FnOnce() -> bool,
     ) -> Result<CancellationToken, Spent> {
         let host = url.host_str().unwrap_or_default().trim_end_matches('.');
-        if self.requests.len() >= limits.max_requests_per_hour as usize {
-            return Err(Spent::Hour);
-        }
-        if self.requests.values().filter(|request| request.host == host).count()
-            >= limits.max_requests_per_host as usize
-        {
-            return Err(Spent::Host);
+        let count = |counts: &dyn Fn(&&Request) -> bool| self.requests.values().filter(counts).count();
+        for (made, most, spent) in [
+            (self.requests.len(), limits.max_requests_per_hour, Spent::Hour),
+            (count(&|request| request.host == host), limits.max_requests_per_host, Spent::Host),
+            (count(&|request| request.source == source), limits.max_requests_per_source, Spent::Source),
+        ] {
+            (made < most as usize).then_some(()).ok_or(spent)?;
         }
         take_from_session().then_some(()).ok_or(Spent::Session)?;
         let over = CancellationToken::new();
         self.requests.insert(
             url.as_str().into(),
-            Request { at: now, host: host.into(), outcome: None, over: Some(over.clone()) },
+            Request { at: now, host: host.into(), source, outcome: None, over: Some(over.clone()) },
         );
         self.unsaved = true;
         Ok(over)
@@ -121,7 +126,7 @@ mod tests {
     #[test]
     fn a_url_is_known_for_an_hour_also_to_the_next_listener() {
         let (mut history, url) = (History::default(), "http://a.test/x".parse().unwrap());
-        let over = history.begin(&url, at(0), &FetchSpec::default(), || true).unwrap();
+        let over = history.begin(&url, [192, 0, 2, 1].into(), at(0), &FetchSpec::default(), || true).unwrap();
         assert!(matches!(history.look_up(&url, at(0)), Lookup::UnderWay(_)));
         let mut next: History = serde_json::from_value(serde_json::to_value(&history).unwrap()).unwrap();
         assert!(matches!(next.look_up(&url, at(1)), Lookup::Known(Outcome::Failed(_))));
@@ -132,11 +137,25 @@ mod tests {
     }
 
     #[test]
-    fn a_host_counts_as_one_however_it_is_spelled_and_all_count_for_the_hour() {
-        let limits = FetchSpec { max_requests_per_host: 2, max_requests_per_hour: 3, ..FetchSpec::default() };
+    fn a_host_counts_as_one_however_it_is_spelled_and_one_source_cannot_spend_the_hour() {
+        let limits = FetchSpec {
+            max_requests_per_host: 2,
+            max_requests_per_source: 3,
+            max_requests_per_hour: 4,
+            ..FetchSpec::default()
+        };
         let mut history = History::default();
-        let urls = ["http://a.test/1", "https://A.test.:81/2", "http://a.test/3", "http://b.test/", "http://c.test/"];
-        let refusals = urls.map(|url| history.begin(&url.parse().unwrap(), at(0), &limits, || true).err());
-        assert_eq!(refusals, [None, None, Some(Spent::Host), None, Some(Spent::Hour)]);
+        for (url, source, refusal) in [
+            ("http://a.test/1", 1, None),
+            ("https://A.test.:81/2", 1, None),
+            ("http://a.test/3", 2, Some(Spent::Host)),
+            ("http://b.test/", 1, None),
+            ("http://c.test/", 1, Some(Spent::Source)),
+            ("http://c.test/", 2, None),
+            ("http://d.test/", 3, Some(Spent::Hour)),
+        ] {
+            let begun = history.begin(&url.parse().unwrap(), [192, 0, 2, source].into(), at(0), &limits, || true);
+            assert_eq!(begun.err(), refusal, "{url}");
+        }
     }
 }

@@ -142,7 +142,9 @@ impl Fetching {
                 match history.look_up(url, now) {
                     Lookup::Known(outcome) => return Ok((outcome, None)),
                     Lookup::UnderWay(over) => over,
-                    Lookup::New => break history.begin(url, now, &self.spec, take_url)?.drop_guard(),
+                    Lookup::New => {
+                        break history.begin(url, call.source_address(), now, &self.spec, take_url)?.drop_guard();
+                    }
                 }
             };
             in_time(deadline, call, under_way.cancelled()).await?;

@@ -15,6 +15,8 @@ use crate::{INLINE_BYTES, random_id};
 
 /// A longer line is taken in pieces.
 const LINE_LIMIT: u64 = 2048;
+/// A line of a message counts for this many bytes beside its own, since short ones take as long to read.
+const LINE_COST: usize = 128;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Opening {
@@ -49,12 +51,11 @@ pub(super) async fn serve(client: impl Io, call: &Call, opening: Opening) -> End
     let mut starts_tls = false;
     while let Ok(1..) = (&mut client).take(LINE_LIMIT).read_until(b'\n', &mut line).await {
         let step = dialogue.hear(&line);
-        if !matches!(step, Step::Content(_)) {
-            server.note_command(&line);
-        }
+        let is_content = matches!(step, Step::Content(_));
+        let is_in_bounds = if is_content { call.allowance.take_bytes(LINE_COST) } else { server.note_command(&line) };
         // What a client has sent behind STARTTLS would be lost, so the command is then refused.
         starts_tls = step == Step::StartTls && !call.is_tls && client.buffer().is_empty();
-        let is_last = starts_tls || step == Step::Quit;
+        let is_last = !is_in_bounds || starts_tls || step == Step::Quit;
         let abandoned = dialogue.take_abandoned().map(|envelope| server.mail(envelope, Arrival::BrokenOff));
         let Ok(reply) = abandoned.transpose().and_then(|_| server.reply(step, starts_tls)) else { break };
         if !reply.is_empty() {
@@ -74,8 +75,16 @@ pub(super) async fn serve(client: impl Io, call: &Call, opening: Opening) -> End
 }
 
 impl Server<'_> {
-    fn note_command(&mut self, line: &[u8]) {
-        self.commands.extend(line.iter().take(FIRST_BYTES - self.commands.len()));
+    /// Says whether the session may send more.
+    fn note_command(&mut self, line: &[u8]) -> bool {
+        let room = FIRST_BYTES - self.commands.len();
+        self.commands.extend(line.iter().take(room));
+        if line.len() > room {
+            self.call
+                .allowance
+                .refuse("past 4096 bytes of commands, only logins and mail are kept of an SMTP dialogue");
+        }
+        self.call.allowance.take_exchange()
     }
 
     /// Fails if the connection is to end.
@@ -92,7 +101,6 @@ impl Server<'_> {
             Step::Login { username, password } => {
                 let (target, process) = (call.target(), call.process.clone());
                 call.record(Body::MailLogin { username: username.into(), password: password.into(), target, process })?;
-                self.count()?;
                 "235 2.7.0 Authentication successful\r\n".into()
             }
             Step::TooManyRecipients => {
@@ -125,10 +133,6 @@ impl Server<'_> {
         let mail = Mail { from: from.into(), to, sha256, target, process: call.process.clone() };
         let recorded = call.record(Body::MailSent(mail.into()));
         call.captured(capture);
-        recorded.and_then(|()| self.count())
-    }
-
-    fn count(&self) -> Result<(), Reason> {
-        self.call.allowance.take_exchange().then_some(()).ok_or(Reason::Limit)
+        recorded
     }
 }

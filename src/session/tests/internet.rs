@@ -58,6 +58,35 @@ async fn what_follows_a_request_is_recorded_whatever_it_is() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_a_service_cannot_take_is_kept_from_its_first_byte() {
+    let rig = online();
+    let visit = rig.visit(1);
+    let sent = [
+        (80, "GET /shell?echo+x>y HTTP/1.1\r\nHost: a\r\n\r\n"),
+        (80, "POST / HTTP/1.1\r\nContent-Length: abc\r\n\r\nbody"),
+        (80, "GET /old\r\n"),
+        (53, "\0\0secret"),
+    ];
+    for (port, data) in sent {
+        exchange(&visit, port, data.as_bytes()).await;
+    }
+    exchange(&visit, 25, "NOOP\r\n".repeat(700).as_bytes()).await;
+    let record = visit.leave();
+    record.end_reason().await;
+    assert_eq!(record.field("network.sent", "data")[..4], sent.map(|(_, data)| data));
+    assert!(record.events("evidence.gap").len() == 1 && gaps(&record).contains("SMTP dialogue"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forward_whose_server_does_not_read_is_closed_and_so_frees_its_connection() {
+    let rig = online();
+    let (visit, began, (mut client, near), (far, _unread)) = (rig.visit(1), Instant::now(), duplex(64), duplex(64));
+    let joining = admit(&visit, "localhost", 80).unwrap().join(near, far, || {});
+    assert!(tokio::join!(joining, client.write_all(&[0; 1000])).1.is_err());
+    assert!(began.elapsed().as_secs() == 5 && gaps(&visit.record).contains("took nothing"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_body_or_a_message_that_breaks_off_is_kept_as_far_as_it_came() {
     let rig = online();
     let visit = rig.visit(1);
@@ -94,7 +123,7 @@ async fn a_connection_ends_when_it_is_silent_and_however_slowly_it_goes_on() {
         sleep(Duration::from_secs(7)).await;
     }
     assert!((660..670).contains(&began.elapsed().as_secs()));
-    assert!(gaps(&visit.record).contains("60 s of silence") && gaps(&visit.record).contains("10 minutes"));
+    assert!(gaps(&visit.record).contains("60 s in which") && gaps(&visit.record).contains("10 minutes"));
     assert_eq!(visit.record.field("network.sent", "data")[0], "GET / HTTP/1.1\r\n");
 }
 
@@ -104,7 +133,7 @@ async fn forwards_are_bounded_for_a_session_and_for_the_listener_and_in_their_ta
     let visits: Vec<_> = (1..=9).map(|source| rig.visit(source)).collect();
     let held = |visit| std::iter::from_fn(|| admit(visit, "far.test", 80)).collect::<Vec<_>>();
     let all: Vec<_> = visits.iter().map(held).collect();
-    assert_eq!(all.iter().map(Vec::len).collect::<Vec<_>>(), [32, 32, 32, 32, 32, 32, 32, 32, 0]);
+    assert_eq!(all.iter().map(Vec::len).collect::<Vec<_>>(), [32, 32, 32, 32, 32, 0, 0, 0, 0]);
     assert!(gaps(&visits[8].record).contains("too many connections"));
     drop(all);
     assert_eq!((1..2000).filter(|port| admit(&visits[8], "far.test", *port).is_some()).count(), 1024);

@@ -62,3 +62,16 @@ async fn a_lingering_pod_goes_first_counts_against_no_source_and_is_not_rejoined
     assert_eq!(left.end_reason().await, "displaced");
     assert!(present.iter().all(|visit| !visit.session.is_ending()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_keeps_leaving_pods_behind_loses_its_own_oldest() {
+    let (rig, pool) = rig(json!({}), 6);
+    let mut left = Vec::new();
+    for source in [2, 1, 1, 1, 1, 1] {
+        left.push(lingering(busy(&rig, &pool, source).await).await);
+    }
+    assert_eq!(left[1].end_reason().await, "displaced");
+    let _newcomers = [busy(&rig, &pool, 3).await, busy(&rig, &pool, 4).await];
+    assert_eq!(left[2].end_reason().await, "displaced");
+    assert!(left[0].events("session.closed").is_empty());
+}

@@ -12,29 +12,25 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
 use std::num::NonZero;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::time::Duration;
 use std::{fs, io};
 
 use lru::LruCache;
-use rustix::event::{PollFd, PollFlags};
 use rustix::fs::OFlags;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 use self::message::{Message, write_address};
+use self::pair::Patience;
 use super::caller::Caller;
 use super::sockets::{self, Remote};
 use super::syscalls::{Held, Syscall};
 use crate::guest::link::Call;
 use crate::guest::paths::raw;
-use crate::guest::poll::wait;
 use crate::guest::{procs, sys};
 use crate::wire::{Attempt, FIRST_BYTES, Process, dns};
 
 /// The most copies of each of the two kinds.
 const COPIES: NonZero<usize> = NonZero::new(32).unwrap();
 const PEERS: NonZero<usize> = NonZero::new(4096).unwrap();
-/// How long a blocking receive waits here for the witness's answer, before it is left to the kernel.
-const ANSWER_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A call's value, or its error.
 pub type Outcome = Result<i32, i32>;
@@ -49,6 +45,7 @@ pub struct Internet {
     peers: LruCache<Socket, SocketAddrV4>,
     /// The pod's address.
     own: IpAddr,
+    patience: Patience,
 }
 
 /// A remote call that can be answered, with all that must be read as its caller's user.
@@ -77,7 +74,13 @@ impl Internet {
         let routed = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))
             .and_then(|socket| socket.connect((dns::address_of(b"", 0), dns::PORT)).and_then(|()| socket.local_addr()));
         let own = routed.map_or(Ipv4Addr::LOCALHOST.into(), |address| address.ip());
-        Self { unused: LruCache::new(COPIES), asking: LruCache::new(COPIES), peers: LruCache::new(PEERS), own }
+        Self {
+            unused: LruCache::new(COPIES),
+            asking: LruCache::new(COPIES),
+            peers: LruCache::new(PEERS),
+            own,
+            patience: Patience::WHOLE,
+        }
     }
 
     /// For the calls that need no witness. Says whether it has answered.
@@ -122,7 +125,7 @@ impl Internet {
         let waits = message.flags & libc::MSG_DONTWAIT == 0
             && rustix::fs::fcntl_getfl(copy).is_ok_and(|flags| !flags.contains(OFlags::NONBLOCK));
         if waits {
-            wait(&mut [PollFd::new(copy, PollFlags::IN)], Some(ANSWER_TIMEOUT)).ok()?;
+            self.patience.await_input(copy).ok()?;
         }
         sys::is_still_held(listener, id).then_some(())?;
         let (flags, mut datagram) = (RecvFlags::from_bits_retain(message.flags as u32), [0; FIRST_BYTES]);
@@ -150,18 +153,20 @@ impl Internet {
         if kind == Attempt::Tcp && held.call == Syscall::Connect && self.peers.contains(&socket) {
             return Plan::Settled(Some(Err(libc::EISCONN)));
         }
-        let datagram = match (held.call, Message::of(&caller, held)) {
-            (Syscall::Connect, _) => None,
+        let mut datagram = None;
+        if held.call != Syscall::Connect {
+            let message = Message::of(&caller, held).filter(|_| sockets::is_first_remote(&caller, held));
+            let Some((data, message)) = message.and_then(|it| Some((it.first_bytes(&caller)?, it))) else {
+                return Plan::Refuse;
+            };
             // TCP ignores the address of a send, unless it is to connect.
-            (_, Some(message)) if kind == Attempt::Tcp && message.flags & libc::MSG_FASTOPEN == 0 => {
-                return if self.peers.contains(&socket) { Plan::Settled(None) } else { Plan::Refuse };
+            match (kind, self.peers.contains(&socket), message.flags & libc::MSG_FASTOPEN != 0) {
+                (Attempt::Tcp, true, false) => return Plan::Settled(None),
+                (Attempt::Tcp, true, true) => return Plan::Settled(Some(Err(libc::EISCONN))),
+                (Attempt::Tcp, false, connects) if !connects || held.call == Syscall::Sendmmsg => return Plan::Refuse,
+                _ => datagram = Some((message, data)),
             }
-            (_, Some(message)) if sockets::is_first_remote(&caller, held) => match message.first_bytes(&caller) {
-                Some(data) if kind == Attempt::Udp => Some((message, data)),
-                _ => return Plan::Refuse,
-            },
-            _ => return Plan::Refuse,
-        };
+        }
         let Some((flags, process)) = open_flags(held).zip(procs::identify(held.thread)) else { return Plan::Refuse };
         let executable = raw(fs::read_link(format!("/proc/{}/exe", held.thread)).unwrap_or_default());
         let (caller, process) = (caller.detached(), Process { executable, ..process });
@@ -175,28 +180,34 @@ impl Internet {
             |far| Some((Call::Connected { kind, target: target.into(), process: process.clone() }, Some(far)));
         let Some((message, data)) = datagram else {
             let is_unfinished = kind == Attempt::Tcp && flags.contains(OFlags::NONBLOCK);
-            let (_, far) = self.connect(listener, id, &outgoing)?;
+            let far = self.connect(listener, id, &outgoing, None)?;
             return Ok((if is_unfinished { Err(libc::EINPROGRESS) } else { Ok(0) }, connected(far)));
         };
+        if kind == Attempt::Tcp {
+            return Ok((Ok(data.len() as i32), connected(self.connect(listener, id, &outgoing, Some(data))?)));
+        }
         let handover = if target.port() != dns::PORT {
             Some((Call::Sent { target: target.into(), data: data.clone().into(), process: process.clone() }, None))
-        } else {
-            let (socket, handover) = match self.asking.contains(&socket) {
-                true => (socket, None),
-                false => self.connect(listener, id, &outgoing).map(|(socket, far)| (socket, connected(far)))?,
-            };
+        } else if let Some(copy) = self.asking.get(&socket) {
             self.peers.put(socket, target);
-            self.asking.get(&socket).map(|copy| rustix::net::send(copy, data, SendFlags::DONTWAIT));
-            handover
+            rustix::net::send(copy, data, SendFlags::DONTWAIT).map(|_| None)?
+        } else {
+            connected(self.connect(listener, id, &outgoing, Some(data))?)
         };
         let sent = sys::is_still_held(listener, id).then(|| message.sent(caller, held.call)).flatten();
         Ok((sent.ok_or(libc::EMSGSIZE), handover))
     }
 
-    /// Returns the socket that the caller now has, and its far end.
-    fn connect(&mut self, listener: BorrowedFd, id: u64, outgoing: &Outgoing) -> io::Result<(Socket, OwnedFd)> {
+    /// Sends `first` from the caller's socket, and returns that one's far end.
+    fn connect(
+        &mut self,
+        listener: BorrowedFd,
+        id: u64,
+        outgoing: &Outgoing,
+        first: Option<&[u8]>,
+    ) -> io::Result<OwnedFd> {
         let &Outgoing { held, kind, target, socket, flags, .. } = outgoing;
-        let near = match self.unused.pop(&socket) {
+        let near = match self.unused.pop(&socket).filter(pair::can_be_connected) {
             Some(copy) => copy,
             None => {
                 let of_type = if kind == Attempt::Udp { SocketType::DGRAM } else { SocketType::STREAM };
@@ -207,12 +218,14 @@ impl Internet {
                 new
             }
         };
-        let (far, socket) = (pair::connect(&near, kind, self.own)?, rustix::fs::fstat(&near)?.st_ino);
+        let (far, socket) =
+            (pair::connect(&near, kind, self.own, &mut self.patience)?, rustix::fs::fstat(&near)?.st_ino);
+        first.map(|data| rustix::net::send(&near, data, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)).transpose()?;
         self.peers.put(socket, target);
         if kind == Attempt::Udp && target.port() == dns::PORT {
             self.asking.put(socket, near);
         }
-        Ok((socket, far))
+        Ok(far)
     }
 }
 
