@@ -251,6 +251,12 @@ spec:
                         maximum: 10000
                         minimum: 1
                         type: integer
+                      maxRequestsPerSource:
+                        default: 60
+                        description: The most requests in any hour for the visitors from one address.
+                        maximum: 10000
+                        minimum: 1
+                        type: integer
                       maxSize:
                         default: 32Mi
                         description: The largest file. evidence.maxFileSize counts if it is lower.
@@ -581,7 +587,7 @@ spec:
                     type: string
                   linger:
                     default: 0s
-                    description: How long a pod is kept for an SSH visitor who has left a process running or a job scheduled.
+                    description: How long a pod is kept for a visitor who has left a process running or a job scheduled.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
