@@ -4,20 +4,22 @@ import asyncio
 import json
 import statistics
 import time
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
 import visitor
 from figures import MIB, Process, row, spread
 
-from support import Honeypots, run, until
+from support import SOURCES, Honeypots, run, until
+from support.origin import Origin
 
-MEASURES = ["request", "body", "scan"]
+MEASURES = ["request", "body", "download", "scan"]
 BODY = 256 * MIB
 PAUSE = 3
 SPEC = {
     "ssh": {},
-    "internet": {},
+    "internet": {"fetch": {"allow": [SOURCES[1]], "maxSize": "512Mi", "timeout": "2m"}},
     "limits": {"commandTimeout": "5m"},
     "evidence": {"maxFileSize": "512Mi", "maxSessionSize": "1Gi"},
 }
@@ -38,6 +40,16 @@ import http.client, os, time
 piece, server, began = os.urandom({MIB}), http.client.HTTPConnection("drop.test"), time.perf_counter()
 server.request("PUT", "/large", [piece] * {BODY // MIB}, {{"Content-Length": {BODY}}})
 assert server.getresponse().status == 200
+print(time.perf_counter() - began)
+"""
+# From the answer's first byte: the file has been fetched and stored by then.
+DOWNLOAD = f"""
+import time, urllib.request
+answer, size = urllib.request.urlopen("URL"), 0
+began = time.perf_counter()
+while piece := answer.read({MIB}):
+    size += len(piece)
+assert size == {BODY - 1}
 print(time.perf_counter() - began)
 """
 SCAN = """
@@ -64,39 +76,32 @@ async def request(hp: Any) -> None:
     row("A simulated request", spread(ours), f"to loopback {spread(local)}", f"{more:+.2f} ms", "≤ +10 ms", more <= 10)
 
 
-async def body(hp: Any) -> None:
+async def beside_raw_stream(hp: Any, measure: str, shell: str, command: list[str], timed: Callable[[], Any]) -> None:
+    """`shell` runs `kubectl exec` with `command` as "$@", to move as much the same way."""
     until(lambda: len(hp.sandboxes()) == 2 == hp.metric("skep_sandboxes", state="warm"), "a quiet pool")
     pod, listener = hp.sandboxes()[0]["metadata"], Process(hp.listener_process)
-    source = [
-        "kubectl",
-        "exec",
-        "-n",
-        pod["namespace"],
-        pod["name"],
-        "-c",
-        "box",
-        "--",
-        "head",
-        "-c",
-        BODY,
-        "/dev/zero",
-    ]
+    kubectl = ["kubectl", "exec", "-i", "-n", pod["namespace"], pod["name"], "-c", "box", "--", *command]
     began = time.perf_counter()
-    run("sh", "-c", '"$@" >/dev/null', "-", *source)
+    run("sh", "-c", shell, "-", *kubectl)
     raw, before = BODY / MIB / (time.perf_counter() - began), listener.memory()
     listener.forget_peak()
-    ours = BODY / MIB / await in_box(hp, UPLOAD)
+    ours = BODY / MIB / await timed()
+    summary = f"{ours:.0f} MiB/s, memory {(listener.memory('VmHWM') - before) / MIB:+.1f} MiB"
+    row(measure, summary, f"the raw stream {raw:.0f} MiB/s", f"{ours / raw:.2f}", "≥ 0.7", ours >= raw * 0.7)
+
+
+async def body(hp: Any) -> None:
+    source = ["head", "-c", str(BODY), "/dev/zero"]
+    await beside_raw_stream(hp, "A 256 MiB request body", '"$@" >/dev/null', source, lambda: in_box(hp, UPLOAD))
     [capture] = hp.evidence.sealed("drop.test/large").events("file.captured", via="network")
     assert capture["size"] == BODY
-    summary = f"{ours:.0f} MiB/s, memory {(listener.memory('VmHWM') - before) / MIB:+.1f} MiB"
-    row(
-        "A 256 MiB request body",
-        summary,
-        f"the raw stream {raw:.0f} MiB/s",
-        f"{ours / raw:.2f}",
-        "≥ 0.7",
-        ours >= raw * 0.7,
-    )
+
+
+async def download(hp: Any) -> None:
+    with closing(Origin(SOURCES[1])) as origin:
+        script = DOWNLOAD.replace("URL", f"http://{SOURCES[1]}:{origin.port}/file/{BODY - 1}")
+        source, sink = f'head -c {BODY} /dev/zero | "$@"', ["sh", "-c", "cat >/dev/null"]
+        await beside_raw_stream(hp, "A fetched file of 256 MiB, into the box", source, sink, lambda: in_box(hp, script))
 
 
 async def scan(hp: Any) -> None:
@@ -112,4 +117,4 @@ def main(names: list[str]) -> None:
     with closing(Honeypots()) as honeypots:
         hp = honeypots(SPEC)
         for name in names:
-            asyncio.run({"request": request, "body": body, "scan": scan}[name](hp))
+            asyncio.run({"request": request, "body": body, "download": download, "scan": scan}[name](hp))

@@ -26,6 +26,8 @@ pub(super) struct State {
     pub output: VecDeque<(Stream, Vec<u8>)>,
     /// Output for which the witness has had no credit yet.
     pub uncredited: usize,
+    /// What it has been granted beyond the first window.
+    pub widening: usize,
     /// Input for which it has given none.
     pub in_flight: usize,
     pub output_ended: bool,
@@ -42,7 +44,7 @@ impl Pipe {
         match report {
             Report::Output { stream, data, .. } if !data.is_empty() => {
                 state.uncredited += data.len();
-                if state.uncredited > WINDOW as usize {
+                if state.uncredited > WINDOW as usize + state.widening {
                     return Err(Overrun);
                 }
                 match state.output.back_mut() {

@@ -39,6 +39,12 @@ impl Process {
         self.pipe.state.locked().output_ended
     }
 
+    /// Lets more output be on its way, and so gives credit more rarely.
+    pub(super) fn widen(&self, bytes: u32) {
+        self.pipe.state.locked().widening += bytes as usize;
+        self.link.send(Order::Credit { channel: self.channel, bytes });
+    }
+
     pub(super) fn end_input(&self) {
         self.link.send(Order::InputEnd { channel: self.channel });
     }
@@ -57,7 +63,7 @@ impl Process {
         let mut state = self.pipe.state.locked();
         let (stream, data) = state.output.pop_front()?;
         self.taken += data.len();
-        if self.taken >= CHUNK / 2 {
+        if self.taken >= CHUNK / 2 + state.widening / 2 {
             state.uncredited -= self.taken;
             self.link.send(Order::Credit { channel: self.channel, bytes: std::mem::take(&mut self.taken) as u32 });
         }

@@ -7,27 +7,42 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::link::Link;
 use super::process::Process;
-use crate::wire::{Answer, Channel, Question};
+use crate::wire::{Answer, Channel, Question, WINDOW};
+
+/// Each credit is a trip through the API server, so a few connections that send much get this much more at once.
+const WIDENING: u32 = 4 * WINDOW;
+static WIDE: Semaphore = Semaphore::const_new(16);
 
 /// Dropping it closes the connection. It waits for ever once the link is lost.
 pub(crate) struct Socket {
     channel: Process,
     unread: Bytes,
+    received: u64,
+    wide: Option<SemaphorePermit<'static>>,
 }
 
 impl Socket {
     /// For a connection that the witness has reported, or is about to make.
     pub fn new(link: &Link, channel: Channel) -> Self {
-        Self { channel: Process::on(link, channel), unread: Bytes::new() }
+        Self { channel: Process::on(link, channel), unread: Bytes::new(), received: 0, wide: None }
     }
 
     /// To a port of the box's loopback.
     pub async fn connect(link: &Link, channel: Channel, address: SocketAddr) -> Option<Self> {
         let socket = Self::new(link, channel);
         (link.ask(Question::Connect { channel, address }).await? == Answer::Yes).then_some(socket)
+    }
+
+    fn take(&mut self, data: Bytes) {
+        self.received += data.len() as u64;
+        self.unread = data;
+        if self.wide.is_none() && self.received > WINDOW.into() {
+            self.wide = WIDE.try_acquire().ok().inspect(|_| self.channel.widen(WIDENING));
+        }
     }
 }
 
@@ -37,7 +52,7 @@ impl AsyncRead for Socket {
             self.channel.pipe().reader.register(context.waker());
             let has_ended = self.channel.has_output_ended();
             match self.channel.take_output() {
-                Some((_, data)) => self.unread = data,
+                Some((_, data)) => self.take(data),
                 None if has_ended => {}
                 None => return Poll::Pending,
             }

@@ -164,7 +164,7 @@ impl Connection {
             data.advance(written);
             self.unwritten.pop_front_if(|data| data.is_empty());
         }
-        if self.owed_credit as usize >= CHUNK / 2 {
+        if self.owed_credit >= WINDOW / 2 {
             stream.send(&Report::Credit { channel, bytes: std::mem::take(&mut self.owed_credit) });
         }
         if self.next == Next::Shutdown && self.unwritten.is_empty() {

@@ -1,5 +1,6 @@
 //! A web server for every name and port. Each request is recorded, with its body, before it is answered.
 
+mod body;
 mod fallback;
 mod sites;
 mod url;
@@ -15,7 +16,7 @@ use hyper::body::{Frame, Incoming};
 use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, SERVER};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{HeaderMap, Method, Request, Response};
+use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio_util::io::{InspectReader, ReaderStream};
 use tracing::Instrument;
@@ -26,8 +27,8 @@ use super::fetch::{Fetched, Fetching};
 use super::relay::BUFFER;
 use super::sniff::{Spoken, sniff};
 use crate::Locked;
-use crate::event::{Body, HttpRequest, Via};
-use crate::recorder::content::{Arrival, Content};
+use crate::event::{Body, HttpRequest};
+use crate::recorder::content::Arrival;
 use crate::wire::FIRST_BYTES;
 
 /// Of a request's line and headers together.
@@ -85,7 +86,7 @@ impl Web {
         let host = call.server_name.as_ref().unwrap_or(&call.host);
         let dialled = url::Dialled { host, port: call.port, is_tls: call.is_tls };
         let url = url::meant(&head.uri, head.headers.get(HOST).map(|host| host.as_bytes()), dialled);
-        let (content, arrival) = receive(body, &mut head.headers, &call).await;
+        let (content, arrival) = body::receive(body, &mut head.headers, &call).await;
         recent.locked().clear();
         let is_plain_get = head.method == Method::GET && content.length() == 0 && arrival == Arrival::Whole;
         let mut capture = content.finish(url.as_str().into(), arrival);
@@ -140,23 +141,4 @@ impl Web {
             .body(payload)
             .map_err(io::Error::other)
     }
-}
-
-/// Trailers are added to `headers`.
-async fn receive(mut body: Incoming, headers: &mut HeaderMap, call: &Call) -> (Content, Arrival) {
-    let mut content = Content::new(call.recorder(), Via::Network);
-    while let Some(frame) = body.frame().await {
-        match frame.map(Frame::into_data) {
-            Ok(Ok(data)) if content.append(&data).is_ok() => {}
-            Ok(Err(trailers)) => {
-                trailers
-                    .trailers_ref()
-                    .into_iter()
-                    .flatten()
-                    .for_each(|(name, value)| _ = headers.append(name, value.clone()));
-            }
-            _ => return (content, Arrival::BrokenOff),
-        }
-    }
-    (content, Arrival::Whole)
 }

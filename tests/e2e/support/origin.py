@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 
 def content(size):
-    return random.Random(size).randbytes(size)
+    return (random.Random(size).randbytes(min(size, 2**20)) * (size // 2**20 + 1))[:size]
 
 
 class Handler(BaseHTTPRequestHandler):
