@@ -78,14 +78,18 @@ async def request(hp: Any) -> None:
 
 async def beside_raw_stream(hp: Any, measure: str, shell: str, command: list[str], timed: Callable[[], Any]) -> None:
     """`shell` runs `kubectl exec` with `command` as "$@", to move as much the same way."""
-    until(lambda: len(hp.sandboxes()) == 2 == hp.metric("skep_sandboxes", state="warm"), "a quiet pool")
-    pod, listener = hp.sandboxes()[0]["metadata"], Process(hp.listener_process)
-    kubectl = ["kubectl", "exec", "-i", "-n", pod["namespace"], pod["name"], "-c", "box", "--", *command]
-    began = time.perf_counter()
-    run("sh", "-c", shell, "-", *kubectl)
-    raw, before = BODY / MIB / (time.perf_counter() - began), listener.memory()
+    listener, rounds = Process(hp.listener_process), []
+    before = listener.memory()
     listener.forget_peak()
-    ours = BODY / MIB / await timed()
+    for _ in range(3):
+        until(lambda: len(hp.sandboxes()) == 2 == hp.metric("skep_sandboxes", state="warm"), "a quiet pool")
+        await asyncio.sleep(PAUSE)
+        pod = hp.sandboxes()[0]["metadata"]
+        kubectl = ["kubectl", "exec", "-i", "-n", pod["namespace"], pod["name"], "-c", "box", "--", *command]
+        began = time.perf_counter()
+        run("sh", "-c", shell, "-", *kubectl)
+        rounds.append((time.perf_counter() - began, await timed()))
+    raw, ours = (BODY / MIB / statistics.median(seconds) for seconds in zip(*rounds, strict=True))
     summary = f"{ours:.0f} MiB/s, memory {(listener.memory('VmHWM') - before) / MIB:+.1f} MiB"
     row(measure, summary, f"the raw stream {raw:.0f} MiB/s", f"{ours / raw:.2f}", "≥ 0.7", ours >= raw * 0.7)
 

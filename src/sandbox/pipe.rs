@@ -26,7 +26,7 @@ pub(super) struct State {
     pub output: VecDeque<(Stream, Vec<u8>)>,
     /// Output for which the witness has had no credit yet.
     pub uncredited: usize,
-    /// What it has been granted beyond the first window.
+    /// What each direction's window has grown by.
     pub widening: usize,
     /// Input for which it has given none.
     pub in_flight: usize,

@@ -39,7 +39,7 @@ impl Process {
         self.pipe.state.locked().output_ended
     }
 
-    /// Lets more output be on its way, and so gives credit more rarely.
+    /// Lets more be on its way, in each direction, and so gives credit more rarely.
     pub(super) fn widen(&self, bytes: u32) {
         self.pipe.state.locked().widening += bytes as usize;
         self.link.send(Order::Credit { channel: self.channel, bytes });
@@ -72,7 +72,8 @@ impl Process {
 
     /// How much [`Process::write`] takes now.
     pub fn room(&self) -> usize {
-        (WINDOW as usize).saturating_sub(self.pipe.state.locked().in_flight).min(CHUNK)
+        let state = self.pipe.state.locked();
+        (WINDOW as usize + state.widening).saturating_sub(state.in_flight).min(CHUNK)
     }
 
     pub fn write(&self, data: Bytes) {

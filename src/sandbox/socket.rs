@@ -13,7 +13,7 @@ use super::link::Link;
 use super::process::Process;
 use crate::wire::{Answer, Channel, Question, WINDOW};
 
-/// Each credit is a trip through the API server, so a few connections that send much get this much more at once.
+/// Each credit is a trip through the API server, so a few connections that move much get this much more at once.
 const WIDENING: u32 = 4 * WINDOW;
 static WIDE: Semaphore = Semaphore::const_new(16);
 
@@ -21,14 +21,14 @@ static WIDE: Semaphore = Semaphore::const_new(16);
 pub(crate) struct Socket {
     channel: Process,
     unread: Bytes,
-    received: u64,
+    moved: u64,
     wide: Option<SemaphorePermit<'static>>,
 }
 
 impl Socket {
     /// For a connection that the witness has reported, or is about to make.
     pub fn new(link: &Link, channel: Channel) -> Self {
-        Self { channel: Process::on(link, channel), unread: Bytes::new(), received: 0, wide: None }
+        Self { channel: Process::on(link, channel), unread: Bytes::new(), moved: 0, wide: None }
     }
 
     /// To a port of the box's loopback.
@@ -37,10 +37,9 @@ impl Socket {
         (link.ask(Question::Connect { channel, address }).await? == Answer::Yes).then_some(socket)
     }
 
-    fn take(&mut self, data: Bytes) {
-        self.received += data.len() as u64;
-        self.unread = data;
-        if self.wide.is_none() && self.received > WINDOW.into() {
+    fn count(&mut self, bytes: usize) {
+        self.moved += bytes as u64;
+        if self.wide.is_none() && self.moved > WINDOW.into() {
             self.wide = WIDE.try_acquire().ok().inspect(|_| self.channel.widen(WIDENING));
         }
     }
@@ -52,25 +51,27 @@ impl AsyncRead for Socket {
             self.channel.pipe().reader.register(context.waker());
             let has_ended = self.channel.has_output_ended();
             match self.channel.take_output() {
-                Some((_, data)) => self.take(data),
+                Some((_, data)) => self.unread = data,
                 None if has_ended => {}
                 None => return Poll::Pending,
             }
         }
         let length = self.unread.len().min(buffer.remaining());
         buffer.put_slice(&self.unread.split_to(length));
+        self.count(length);
         Poll::Ready(Ok(()))
     }
 }
 
 impl AsyncWrite for Socket {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
         self.channel.pipe().writer.register(context.waker());
         let data = data.get(..self.channel.room()).unwrap_or(data);
         if data.is_empty() {
             return Poll::Pending;
         }
         self.channel.write(Bytes::copy_from_slice(data));
+        self.count(data.len());
         Poll::Ready(Ok(data.len()))
     }
 

@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use skep::event;
-use skep::wire::{self, Decoder, Order, Report};
+use skep::wire::{Decoder, Order, Report};
 
 // These are private to their modules, and need nothing of them.
 #[allow(dead_code)]
@@ -24,6 +24,14 @@ mod sftp_packet;
 #[allow(dead_code)]
 #[path = "../../src/recorder/taps/sftp_stream.rs"]
 mod sftp_stream;
+
+/// What those modules know as `crate::wire`.
+mod wire {
+    pub use skep::wire::*;
+    pub(crate) mod dns {
+        pub use crate::dns::*;
+    }
+}
 
 static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("FUZZ_TARGET").as_deref() {
     Ok("frames") => frames,

@@ -18,8 +18,10 @@ const BATCH_DELAY: Duration = Duration::from_millis(20);
 /// Trailers are added to `headers`.
 pub(super) async fn receive(mut body: Incoming, headers: &mut HeaderMap, call: &Call) -> (Content, Arrival) {
     let (mut content, mut ending) = (Content::new(call.recorder(), Via::Network), None);
+    let mut batch = Vec::new();
     loop {
-        let (mut batch, mut due) = (Vec::new(), None);
+        let mut due = None;
+        batch.clear();
         while ending.is_none() && batch.len() < BATCH {
             let frame = match due {
                 Some(due) => timeout_at(due, body.frame()).await,

@@ -24,7 +24,6 @@ use tracing::Instrument;
 pub(super) use self::sites::Sites;
 use super::call::{Call, Io};
 use super::fetch::{Fetched, Fetching};
-use super::relay::BUFFER;
 use super::sniff::{Spoken, sniff};
 use crate::Locked;
 use crate::event::{Body, HttpRequest};
@@ -33,6 +32,8 @@ use crate::wire::FIRST_BYTES;
 
 /// Of a request's line and headers together.
 const HEAD_LIMIT: usize = 64 * 1024;
+/// Each read of a fetched file goes to another thread and back.
+const FILE_PIECE: usize = 128 * 1024;
 
 /// The first bytes that were read since the last request was whole.
 type Recent = Arc<Mutex<Vec<u8>>>;
@@ -114,7 +115,7 @@ impl Web {
                 event.answered_by = "fetch".into();
                 (event.sha256, event.response_size) = (Some(file_capture.sha256.clone()), file_capture.size);
                 (event.response_sha256, capture) = (event.sha256.clone(), Some(file_capture));
-                let frames = ReaderStream::with_capacity(file, BUFFER).map_ok(Frame::data);
+                let frames = ReaderStream::with_capacity(file, FILE_PIECE).map_ok(Frame::data);
                 (content_type, event.response_size, BodyExt::boxed(StreamBody::new(frames)))
             }
             None => {

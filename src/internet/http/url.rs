@@ -1,7 +1,11 @@
 //! The URL that a request was meant for.
 
+use std::net::{Ipv4Addr, Ipv6Addr};
+
 use hyper::Uri;
 use hyper::http::uri::Authority;
+
+use crate::wire::dns::is_made_up;
 
 /// What is known of the connection.
 pub struct Dialled<'a> {
@@ -18,11 +22,14 @@ pub fn meant(target: &Uri, host_header: Option<&[u8]>, Dialled { host, port, is_
         let scheme = target.scheme_str().unwrap_or("https").to_ascii_lowercase();
         return join(&scheme, authority.host(), authority.port_u16(), path);
     }
-    // Through `ssh -L`, a client names its own end of the tunnel.
-    let is_near_end = |host: &str| ["localhost", "[::1]"].contains(&host) || host.starts_with("127.");
+    // Through `ssh -L`, a client names its own end of the tunnel. One that looked a name up may give its made-up address.
+    let says_nothing = |host: &str| match host.parse::<Ipv4Addr>() {
+        Ok(address) => address.is_loopback() || is_made_up(address),
+        Err(_) => ["", "localhost", "[::1]"].contains(&host),
+    };
     let named = host_header.and_then(|value| Authority::try_from(value).ok());
-    let named = named.as_ref().map(Authority::host).filter(|host| !host.is_empty() && !is_near_end(host));
-    let dialled = match host.parse::<std::net::Ipv6Addr>() {
+    let named = named.as_ref().map(Authority::host).filter(|host| !says_nothing(host));
+    let dialled = match host.parse::<Ipv6Addr>() {
         Ok(address) => format!("[{address}]"),
         Err(_) => host.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"-._".contains(letter), "_"),
     };
@@ -46,6 +53,8 @@ mod tests {
             ("/", Some("files.test"), ("x", 443, false), "http://files.test:443/"),
             ("/", None, ("2001:db8::1", 81, false), "http://[2001:db8::1]:81/"),
             ("/", Some("127.0.0.1:18080"), ("web.test", 80, false), "http://web.test/"),
+            ("/", Some("198.18.0.7"), ("files.test", 80, false), "http://files.test/"),
+            ("/", Some("127.test"), ("x", 80, false), "http://127.test/"),
             ("/", Some("a b/c"), ("a/b@c", 80, false), "http://a_b_c/"),
             ("*", Some("u:p@files.test"), ("x", 80, false), "http://files.test/"),
             ("http://u:p@far.test:81/a", Some("other.test"), ("proxy.test", 3128, false), "http://far.test:81/a"),
