@@ -16,6 +16,7 @@ from support.origin import Origin
 
 MEASURES = ["request", "body", "download", "scan"]
 BODY = 256 * MIB
+ZEROS = f"head -c {BODY} /dev/zero"
 PAUSE = 3
 SPEC = {
     "ssh": {},
@@ -76,8 +77,8 @@ async def request(hp: Any) -> None:
     row("A simulated request", spread(ours), f"to loopback {spread(local)}", f"{more:+.2f} ms", "≤ +10 ms", more <= 10)
 
 
-async def beside_raw_stream(hp: Any, measure: str, shell: str, command: list[str], timed: Callable[[], Any]) -> None:
-    """`shell` runs `kubectl exec` with `command` as "$@", to move as much the same way."""
+async def beside_raw_stream(hp: Any, measure: str, one_way: str, timed: Callable[[], Any]) -> None:
+    """The raw stream is that of the SFTP upload, which echoes. `one_way` moves as much in this measure's direction."""
     listener, rounds = Process(hp.listener_process), []
     before = listener.memory()
     listener.forget_peak()
@@ -85,18 +86,22 @@ async def beside_raw_stream(hp: Any, measure: str, shell: str, command: list[str
         until(lambda: len(hp.sandboxes()) == 2 == hp.metric("skep_sandboxes", state="warm"), "a quiet pool")
         await asyncio.sleep(PAUSE)
         pod = hp.sandboxes()[0]["metadata"]
-        kubectl = ["kubectl", "exec", "-i", "-n", pod["namespace"], pod["name"], "-c", "box", "--", *command]
-        began = time.perf_counter()
-        run("sh", "-c", shell, "-", *kubectl)
-        rounds.append((time.perf_counter() - began, await timed()))
-    raw, ours = (BODY / MIB / statistics.median(seconds) for seconds in zip(*rounds, strict=True))
+        rounds.append([*(raw_seconds(pod, shell) for shell in (f"{ZEROS} | box cat", one_way)), await timed()])
+    raw, single, ours = (BODY / MIB / statistics.median(seconds) for seconds in zip(*rounds, strict=True))
     summary = f"{ours:.0f} MiB/s, memory {(listener.memory('VmHWM') - before) / MIB:+.1f} MiB"
     row(measure, summary, f"the raw stream {raw:.0f} MiB/s", f"{ours / raw:.2f}", "≥ 0.7", ours >= raw * 0.7)
+    row("", "", f"in one direction alone {single:.0f} MiB/s", f"{ours / single:.2f}")
+
+
+def raw_seconds(pod: Any, shell: str) -> float:
+    box = f'box() {{ kubectl exec -i -n {pod["namespace"]} {pod["name"]} -c box -- "$@"; }}'
+    began = time.perf_counter()
+    run("sh", "-c", f"{box}; {shell} >/dev/null")
+    return time.perf_counter() - began
 
 
 async def body(hp: Any) -> None:
-    source = ["head", "-c", str(BODY), "/dev/zero"]
-    await beside_raw_stream(hp, "A 256 MiB request body", '"$@" >/dev/null', source, lambda: in_box(hp, UPLOAD))
+    await beside_raw_stream(hp, "A 256 MiB request body", f"box {ZEROS}", lambda: in_box(hp, UPLOAD))
     [capture] = hp.evidence.sealed("drop.test/large").events("file.captured", via="network")
     assert capture["size"] == BODY
 
@@ -104,8 +109,8 @@ async def body(hp: Any) -> None:
 async def download(hp: Any) -> None:
     with closing(Origin(SOURCES[1])) as origin:
         script = DOWNLOAD.replace("URL", f"http://{SOURCES[1]}:{origin.port}/file/{BODY - 1}")
-        source, sink = f'head -c {BODY} /dev/zero | "$@"', ["sh", "-c", "cat >/dev/null"]
-        await beside_raw_stream(hp, "A fetched file of 256 MiB, into the box", source, sink, lambda: in_box(hp, script))
+        one_way = f"{ZEROS} | box sh -c 'cat >/dev/null'"
+        await beside_raw_stream(hp, "A fetched file of 256 MiB, into the box", one_way, lambda: in_box(hp, script))
 
 
 async def scan(hp: Any) -> None:
