@@ -60,7 +60,7 @@ reasons! {
     NotCollected "not_collected" "The final comparison could not be finished.",
     Expired "expired" "Older than `retention`.",
     Space "space" "Removed, or ended, to keep the volume from filling.",
-    Displaced "displaced" "The pool was full, and this pod went to another visitor: it only lingered, or its source had the most.",
+    Displaced "displaced" "It made room for another pod: it only lingered, or the pool was full and its source had the most.",
     Unreadable "unreadable" "A process that init may not read tried to connect or send, and was refused.",
     Undisguised "undisguised" "The disguise was off, in whole or in part, so the visitor could see the node.",
     Damaged "damaged" "Neither the session's metadata nor any of its events can be read.",

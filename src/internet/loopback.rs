@@ -3,7 +3,7 @@
 use super::call::{Call, Io};
 use super::relay::relay;
 use crate::event::{Text, Via};
-use crate::recorder::content::{Arrival, Content};
+use crate::recorder::content::Content;
 use crate::wire::FIRST_BYTES;
 
 pub(super) async fn join(call: &Call, visitor: impl Io, server: impl Io, on_traffic: impl Fn() + Send) {
@@ -16,9 +16,9 @@ pub(super) async fn join(call: &Call, visitor: impl Io, server: impl Io, on_traf
         }
         to_box.append(data)
     };
-    relay(call, visitor, server, sending, |data| from_box.append(data)).await;
+    let arrival = relay(call, visitor, server, sending, |data| from_box.append(data)).await;
     for (content, direction) in [(sent, "sent"), (answered, "answered")] {
         let url = Text::from(format!("tcp://{}/{direction}", call.target().lossy()));
-        call.captured(content.finish(url, Arrival::Whole));
+        call.captured(content.finish(url, arrival));
     }
 }

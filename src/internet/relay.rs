@@ -12,6 +12,7 @@ use super::allowance::Allowance;
 use super::call::{Call, Io};
 use crate::Locked;
 use crate::event::Reason;
+use crate::recorder::content::Arrival;
 
 pub(super) const BUFFER: usize = 32 * 1024;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -21,14 +22,15 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long what has arrived may take to be read, once the session is closing.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// `sent` and `answered` see each piece before it is passed on, and end the connection if they fail.
+/// Says whether both sides came to their own end. `sent` and `answered` see each piece before it is passed on, and end
+/// the connection if they fail.
 pub(super) async fn relay(
     call: &Call,
     visitor: impl Io,
     server: impl Io,
     sent: impl FnMut(&[u8]) -> Result<(), Reason> + Send,
     answered: impl FnMut(&[u8]) -> Result<(), Reason> + Send,
-) {
+) -> Arrival {
     let ((from_visitor, to_visitor), (from_server, to_server)) = (tokio::io::split(visitor), tokio::io::split(server));
     let (allowance, last_active, is_heard_out) = (&*call.allowance, Mutex::new(Instant::now()), AtomicBool::new(false));
     let meter = Meter { allowance, last_active: &last_active };
@@ -50,7 +52,7 @@ pub(super) async fn relay(
         sleep(DRAIN_TIMEOUT).await;
     };
     let cut = tokio::select! {
-        _ = both => return,
+        passed = both => return passed.map_or(Arrival::BrokenOff, |_| Arrival::Whole),
         () = closed => "a connection was still open after the session's end, and what was on its way is left out",
         () = idle => "a connection was closed after 60 s in which nothing passed",
         () = sleep(LIFETIME) => "a connection was closed after 10 minutes",
@@ -58,6 +60,7 @@ pub(super) async fn relay(
     if !is_heard_out.load(Ordering::Relaxed) {
         allowance.refuse(cut);
     }
+    Arrival::BrokenOff
 }
 
 struct Meter<'a> {

@@ -19,6 +19,8 @@ use crate::wire::{self, Answer, CHUNK, Channel, FIRST_DIALLED, Order, Process, R
 
 /// Loopback answers at once, unless the server's queue is full. Each tick then looks again.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long one that the listener has closed may take no input, before the rest of that is dropped.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most connections into the box.
 const MAX_FORWARDS: usize = 128;
 
@@ -50,6 +52,8 @@ struct Connection {
     socket: TcpStream,
     unwritten: VecDeque<Raw>,
     owed_credit: u32,
+    /// When input was last written.
+    progressed: Instant,
     credit: u32,
     next: Next,
     output_ended: bool,
@@ -138,7 +142,8 @@ impl Connections {
         self.open.retain(|&channel, connection| {
             connection.write(channel, stream);
             connection.read(channel, stream);
-            connection.next != Next::Close || !connection.unwritten.is_empty()
+            connection.next != Next::Close
+                || !connection.unwritten.is_empty() && connection.progressed.elapsed() < CLOSE_TIMEOUT
         });
     }
 }
@@ -147,7 +152,16 @@ impl Connection {
     fn new(socket: TcpStream, place: Option<Arc<()>>) -> Self {
         let _ = socket.set_nodelay(true);
         let (unwritten, next) = (VecDeque::new(), Next::Wait);
-        Self { socket, unwritten, owed_credit: 0, credit: WINDOW, next, output_ended: false, _place: place }
+        Self {
+            socket,
+            unwritten,
+            owed_credit: 0,
+            progressed: Instant::now(),
+            credit: WINDOW,
+            next,
+            output_ended: false,
+            _place: place,
+        }
     }
 
     fn may_read(&self) -> bool {
@@ -161,10 +175,12 @@ impl Connection {
                 written => written.unwrap_or(data.len()),
             };
             self.owed_credit += written as u32;
+            self.progressed = Instant::now();
             data.advance(written);
             self.unwritten.pop_front_if(|data| data.is_empty());
         }
-        if self.owed_credit >= WINDOW / 2 {
+        // Where the reader is what holds things up, the listener must hear that it still reads.
+        if self.owed_credit >= WINDOW / 2 || self.owed_credit > 0 && !self.unwritten.is_empty() {
             stream.send(&Report::Credit { channel, bytes: std::mem::take(&mut self.owed_credit) });
         }
         if self.next == Next::Shutdown && self.unwritten.is_empty() {

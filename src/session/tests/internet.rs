@@ -84,6 +84,7 @@ async fn a_forward_whose_server_does_not_read_is_closed_and_so_frees_its_connect
     let joining = admit(&visit, "localhost", 80).unwrap().join(near, far, || {});
     assert!(tokio::join!(joining, client.write_all(&[0; 1000])).1.is_err());
     assert!(began.elapsed().as_secs() == 5 && gaps(&visit.record).contains("took nothing"));
+    assert_eq!(visit.record.field("file.captured", "incomplete"), [true]);
 }
 
 #[tokio::test(start_paused = true)]

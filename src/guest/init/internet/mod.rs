@@ -79,7 +79,7 @@ impl Internet {
             asking: LruCache::new(COPIES),
             peers: LruCache::new(PEERS),
             own,
-            patience: Patience::WHOLE,
+            patience: Patience::default(),
         }
     }
 

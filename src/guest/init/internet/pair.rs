@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::socket::{getsockopt, sockopt};
 use rustix::event::{PollFd, PollFlags};
@@ -16,20 +16,22 @@ use crate::wire::Attempt;
 /// The witness and loopback answer at once, unless the visitor has set their socket up to fail.
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 const SHORTEST_WAIT: Duration = Duration::from_millis(2);
+/// After a wait in vain, waits are short for this long, since every other held call waits too.
+const IMPATIENCE: Duration = Duration::from_secs(2);
 
-/// How long the notifier may still wait in vain, in all, while every other held call waits for it.
-pub struct Patience(Duration);
+/// When the notifier last waited long, and in vain.
+#[derive(Default)]
+pub struct Patience(Option<Instant>);
 
 impl Patience {
-    pub const WHOLE: Self = Self(Duration::from_secs(2));
-
     /// Says whether the socket has become readable.
     pub fn await_input(&mut self, socket: impl AsFd) -> io::Result<bool> {
-        let (mut fds, limit) = ([PollFd::new(&socket, PollFlags::IN)], self.0.clamp(SHORTEST_WAIT, LONGEST_WAIT));
-        wait(&mut fds, Some(limit))?;
+        let is_patient = self.0.is_none_or(|since| since.elapsed() > IMPATIENCE);
+        let mut fds = [PollFd::new(&socket, PollFlags::IN)];
+        wait(&mut fds, Some(if is_patient { LONGEST_WAIT } else { SHORTEST_WAIT }))?;
         let is_readable = fds.iter().any(is_ready);
-        if !is_readable {
-            self.0 = self.0.saturating_sub(limit);
+        if is_patient && !is_readable {
+            self.0 = Some(Instant::now());
         }
         Ok(is_readable)
     }
