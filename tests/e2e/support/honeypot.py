@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import socket
+import threading
 import urllib.request
 
 import paramiko
@@ -155,6 +156,10 @@ class Honeypot:
 
     def connect(self, protocol="ssh", source=VISITOR):
         """A bare TCP connection."""
+        # paramiko closes a socket while its thread may be about to write, and the next socket gets the same number.
+        for thread in threading.enumerate():
+            if isinstance(thread, paramiko.Transport) and not thread.is_active():
+                thread.join(1)
         return socket.create_connection((self.host, self.ports[protocol]), timeout=60, source_address=(source, 0))
 
     def paramiko(self, user="root", password="hunter2", source=VISITOR, **options):
