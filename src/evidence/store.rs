@@ -38,6 +38,8 @@ pub struct Store {
     /// The captures that each session has stored, by its directory.
     held: Mutex<HashMap<PathBuf, HashSet<u64>>>,
     used: AtomicU64,
+    /// Grows with every change to `used`.
+    churn: AtomicU64,
     /// The bytes of spools. They have no names, so no survey finds them.
     spooled: AtomicU64,
     failure: Mutex<Option<String>>,
@@ -74,6 +76,7 @@ impl Store {
             journal: Mutex::new(Journal::new(root.join(JOURNAL), listener)),
             held: Mutex::default(),
             used: AtomicU64::default(),
+            churn: AtomicU64::default(),
             spooled: AtomicU64::default(),
             failure: Mutex::default(),
             #[cfg(test)]
@@ -182,12 +185,18 @@ impl Store {
     }
 
     pub fn add_used(&self, bytes: u64) {
-        self.used.fetch_add(bytes, Ordering::Relaxed);
+        self.correct_used(0, bytes);
     }
 
     /// What was counted as `counted` bytes has turned out to be `found`.
     pub(crate) fn correct_used(&self, counted: u64, found: u64) {
         self.used.update(Ordering::Relaxed, Ordering::Relaxed, |used| (used + found).saturating_sub(counted));
+        self.churn.fetch_add(counted.max(found), Ordering::Relaxed);
+    }
+
+    /// Between two calls it grows by the bytes that were written, moved or removed.
+    pub(super) fn churn(&self) -> u64 {
+        self.churn.load(Ordering::Relaxed)
     }
 
     pub(crate) fn spooled(&self) -> u64 {

@@ -32,6 +32,10 @@ const HOPELESS: Cost = [1024 * 1024, 32];
 /// Surveys for age come this many times in the retention period, and at least once an hour.
 const SURVEYS: u32 = 10;
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+/// A survey may miss what is written or moved meanwhile, or count it a second time. Past this percentage of the
+/// capacity it is repeated, after a rest this many times as long as it took.
+const DOUBT: u64 = 1;
+const REST_IN_DOUBT: u32 = 10;
 /// A journal file takes this part of the capacity, within these bounds.
 const JOURNAL_PARTS: u64 = 64;
 const JOURNAL_SIZES: (u64, u64) = (64 * 1024, 64 * 1024 * 1024);
@@ -44,11 +48,13 @@ pub struct Retention {
     rested: Instant,
     /// Ours and the free ones together, at the last survey.
     inodes: u64,
+    /// By how many bytes the last survey may be wrong.
+    doubt: u64,
 }
 
 impl Retention {
     pub fn new(size: u64, period: Duration) -> Self {
-        Self { size, period, due: Instant::now(), rested: Instant::now(), inodes: 0 }
+        Self { size, period, due: Instant::now(), rested: Instant::now(), inodes: 0, doubt: 0 }
     }
 
     /// The bytes that evidence may take: `evidence.size`, or less on a volume that has less.
@@ -62,6 +68,10 @@ impl Retention {
     }
 
     pub(crate) fn tend_for(&mut self, store: &Store, owner: &dyn Accountant) -> io::Result<()> {
+        self.tend_with(store, owner, free)
+    }
+
+    fn tend_with(&mut self, store: &Store, owner: &dyn Accountant, free: impl Fn(&Path) -> Cost) -> io::Result<()> {
         store.release_captures();
         let (capacity, [_, free_inodes], started) = (self.capacity(store), free(store.root()), Instant::now());
         store.limit_journal((capacity / JOURNAL_PARTS).clamp(JOURNAL_SIZES.0, JOURNAL_SIZES.1));
@@ -73,13 +83,17 @@ impl Retention {
         // A large volume that cannot be cleared must not be surveyed without a break.
         self.rested = Instant::now() + started.elapsed();
         self.due = self.rested + LONGEST_PAUSE.min(self.period / SURVEYS);
+        if std::mem::take(&mut self.doubt) > percent(capacity, DOUBT) {
+            self.due = self.due.min(Instant::now() + started.elapsed() * REST_IN_DOUBT);
+        }
         cleared
     }
 
     fn clear(&mut self, store: &Store, owner: &dyn Accountant, free: impl Fn(&Path) -> Cost) -> io::Result<()> {
-        let counted = store.used();
+        let (churn, counted) = (store.churn(), store.used());
         let survey = Survey::take(store)?;
         let ([bytes, inodes], [free_bytes, free_inodes]) = (survey.total, free(store.root()));
+        self.doubt = store.churn().wrapping_sub(churn);
         store.correct_used(counted, bytes);
         let room = [(bytes + store.spooled()).saturating_add(free_bytes), inodes.saturating_add(free_inodes)];
         self.inodes = inodes.saturating_add(free_inodes);

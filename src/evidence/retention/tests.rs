@@ -103,6 +103,23 @@ fn an_expired_session_takes_with_it_only_the_captures_that_no_other_has() {
 }
 
 #[test]
+fn a_survey_during_which_much_was_written_is_soon_repeated() {
+    let (volume, mut retention) = (Volume::new(), Retention::new(8 << 20, 30 * DAY));
+    let (store, owner) = (&*volume.store, &volume as &dyn Owner);
+    volume.visit(1, 0, &[(1, 1024 * KIB)]);
+    let counts_it_again = |_: &Path| {
+        store.add_used(1 << 20);
+        AMPLE
+    };
+    retention.tend_with(store, &owner, counts_it_again).unwrap();
+    let rest = |retention: &Retention| retention.due.saturating_duration_since(Instant::now());
+    assert!(store.used() > 2 << 20 && rest(&retention) < LONGEST_PAUSE / 2);
+    retention.due = Instant::now();
+    retention.tend(store, owner).unwrap();
+    assert!(store.used() < 2 << 20 && rest(&retention) > LONGEST_PAUSE / 2);
+}
+
+#[test]
 fn a_capture_that_comes_again_after_the_survey_is_kept() {
     let volume = Volume::new();
     let old = volume.visit(1, 31, &[(1, 9)]);
