@@ -5,7 +5,8 @@ import json
 import statistics
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
+from shlex import quote
 from typing import Any
 
 import visitor
@@ -14,7 +15,7 @@ from figures import MIB, Process, row, spread
 from support import SOURCES, Honeypots, run, until
 from support.origin import Origin
 
-MEASURES = ["request", "body", "download", "scan"]
+MEASURES = ["request", "body", "download", "scan", "flood"]
 BODY = 256 * MIB
 ZEROS = f"head -c {BODY} /dev/zero"
 PAUSE = 3
@@ -60,6 +61,20 @@ for port in range(1, 10001):
     socket.socket().connect_ex(("10.200.0.3", port))
 print(time.perf_counter() - began)
 """
+# As many connections as it is given, each with a body that never ends.
+FLOOD = """
+import select, socket, time
+held, piece = [], bytes(65536)
+while len(held) < 128 and (server := socket.socket()).connect_ex(("10.200.0.3", 80)) == 0:
+    server.sendall(HEAD), server.setblocking(False), held.append(server)
+print(len(held), flush=True)
+input()
+for _ in range(48):
+    for server in select.select([], held, [], 5)[1]:
+        server.send(piece)
+time.sleep(3)
+"""
+ENDLESS = b"PUT / HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n"
 
 
 async def in_box(hp: Any, script: str, setup: str = "true") -> Any:
@@ -121,9 +136,27 @@ async def scan(hp: Any) -> None:
     row("A scan of 10,000 ports", f"{seconds:.1f} s", cost)
 
 
+async def flood(hp: Any) -> None:
+    listener, boxes, forwards, dialled = Process(hp.listener_process), [], [], 0
+    listener.forget_peak()
+    async with AsyncExitStack() as stack:
+        for source in SOURCES[:5]:
+            connection = await stack.enter_async_context(visitor.connect((hp.host, hp.port), local_addr=(source, 0)))
+            boxes.append(await connection.create_process(f"python3 -c {quote(FLOOD.replace('HEAD', repr(ENDLESS)))}"))
+            dialled += int(await boxes[-1].stdout.readline())
+            forwards += [(await connection.open_connection("drop.test", 80))[1] for _ in range(32)]
+        for forward in forwards:
+            forward.write(ENDLESS + bytes(MIB))
+        await asyncio.gather(*(box.communicate("\n") for box in boxes), *(forward.drain() for forward in forwards))
+    held = f"{dialled} of five boxes and {len(forwards)} forwards"
+    row("Every connection sends a body at once", f"{listener.memory('VmHWM') / MIB:.0f} MiB of memory at most", held)
+
+
 def main(names: list[str]) -> None:
     print("\n| Measure | Skep | Beside it | Ratio | Target | |\n|---|---|---|---|---|---|")
     with closing(Honeypots()) as honeypots:
         hp = honeypots(SPEC)
         for name in names:
-            asyncio.run({"request": request, "body": body, "download": download, "scan": scan}[name](hp))
+            asyncio.run(
+                {"request": request, "body": body, "download": download, "scan": scan, "flood": flood}[name](hp)
+            )

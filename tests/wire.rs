@@ -128,6 +128,7 @@ fn orders_keep_their_bytes() {
         (Order::Describe(Box::default()), "00000007 11000000000000"),
         (Order::Arrive(decode(b"\0\0\0\x03\x01\x01a").unwrap().unwrap()), "00000004 12010161"),
         (Order::Offline, "00000001 13"),
+        (Order::Crowded(true), "00000002 1401"),
     ]);
 }
 

@@ -1,13 +1,16 @@
 //! What one session may still have of the simulated internet. The record names each bound, once, when it is reached.
 
 use std::collections::HashSet;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::commons::{Bound, Commons, Names};
+use super::places::Kind;
 use crate::Locked;
-use crate::event::Reason;
+use crate::event::{Reason, source_of};
 use crate::recorder::record::Recorder;
 
 /// In both directions together.
@@ -26,30 +29,41 @@ pub(super) struct Allowance {
     /// Cancelled once the session has ended, and its box has sent its last.
     pub closing: CancellationToken,
     used: Mutex<Used>,
+    commons: Arc<Commons>,
 }
 
 #[derive(Default)]
 struct Used {
     bytes: u64,
     exchanges: u32,
-    targets: HashSet<String>,
-    certified: HashSet<String>,
+    targets: Names,
+    certified: Names,
     fetched: HashSet<String>,
     gaps: HashSet<&'static str>,
 }
 
 impl Allowance {
-    pub fn new(recorder: Arc<Recorder>) -> Self {
+    pub fn new(recorder: Arc<Recorder>, commons: Arc<Commons>) -> Self {
         let (spent, closing) = (CancellationToken::new(), CancellationToken::new());
-        Self { recorder, tasks: TaskTracker::new(), spent, closing, used: Mutex::default() }
+        Self { recorder, tasks: TaskTracker::new(), spent, closing, used: Mutex::default(), commons }
+    }
+
+    /// The address that the session's limits apply to.
+    pub fn source(&self) -> IpAddr {
+        source_of(self.recorder.latest_source().origin.src_ip)
     }
 
     pub fn take_bytes(&self, count: usize) -> bool {
-        let has_room = self.using(|used| {
+        let own = self.using(|used| {
             used.bytes += count as u64;
-            used.bytes <= BYTES
+            used.bytes
         });
-        has_room || self.exhaust("1 GiB has passed over this session's connections; all further ones are refused")
+        if own > BYTES {
+            return self.exhaust("1 GiB has passed over this session's connections; all further ones are refused");
+        }
+        self.commons.take_bytes(count as u64, own, || self.source())
+            || self
+                .exhaust("the source or the listener has had its bytes for this hour; further connections are refused")
     }
 
     pub fn take_exchange(&self) -> bool {
@@ -61,17 +75,30 @@ impl Allowance {
     }
 
     pub fn take_target(&self, target: &str) -> bool {
-        self.using(|used| admit(&mut used.targets, target, FORWARD_TARGETS))
-            || self.refuse("1024 targets were forwarded to; new ones are refused")
+        let taken =
+            self.using(|used| self.commons.take_name(&mut used.targets, target, FORWARD_TARGETS, Kind::Forwarded));
+        self.has_name(taken, "1024 targets were forwarded to; new ones are refused")
     }
 
-    pub fn take_certificate(&self, name: &str) -> bool {
-        self.using(|used| admit(&mut used.certified, name, CERTIFICATES))
-            || self.refuse("256 names have had a certificate; TLS to new ones is refused")
+    pub fn take_certificate(&self, name: &str, kind: Kind) -> bool {
+        let taken = self.using(|used| self.commons.take_name(&mut used.certified, name, CERTIFICATES, kind));
+        self.has_name(taken, "256 names have had a certificate; TLS to new ones is refused")
+    }
+
+    fn has_name(&self, taken: Result<(), Bound>, own_bound: &'static str) -> bool {
+        match taken {
+            Ok(()) => true,
+            Err(Bound::Session) => self.refuse(own_bound),
+            Err(Bound::Listener) => {
+                self.refuse("all forwards had 65536 targets and certificates; new ones were refused")
+            }
+        }
     }
 
     pub fn take_url(&self, url: &str, most: u32) -> bool {
-        self.using(|used| admit(&mut used.fetched, url, most as usize))
+        self.using(|Used { fetched, .. }| {
+            fetched.contains(url) || fetched.len() < most as usize && fetched.insert(url.into())
+        })
     }
 
     /// Has the record say why, and returns false.
@@ -87,11 +114,7 @@ impl Allowance {
         self.refuse(detail)
     }
 
-    fn using(&self, change: impl FnOnce(&mut Used) -> bool) -> bool {
+    fn using<T>(&self, change: impl FnOnce(&mut Used) -> T) -> T {
         change(&mut self.used.locked())
     }
-}
-
-fn admit(set: &mut HashSet<String>, member: &str, most: usize) -> bool {
-    set.contains(member) || set.len() < most && set.insert(member.into())
 }

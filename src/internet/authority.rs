@@ -80,7 +80,7 @@ impl Authority {
                 call.record(Body::NetworkAnswered { kind: "tls".into(), target, count: 1 }).ok()?;
             }
             let name = call.server_name.as_ref().unwrap_or(&call.host);
-            let server = call.allowance.take_certificate(name).then(|| self.server(name))??;
+            let server = call.allowance.take_certificate(name, call.kind()).then(|| self.server(name))??;
             hello.into_stream(server).await.ok()
         };
         let Some(stream) = handshake.await else {

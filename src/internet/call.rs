@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::allowance::Allowance;
+use super::places::Kind;
 use crate::api::host_and_port;
 use crate::event::{Body, Capture, Dialler, Reason, Text, source_of};
 use crate::recorder::budget::Budget;
@@ -38,6 +39,10 @@ impl Call {
     /// The address that limits apply to.
     pub fn source_address(&self) -> IpAddr {
         source_of(self.source.origin.src_ip)
+    }
+
+    pub fn kind(&self) -> Kind {
+        if self.process.is_some() { Kind::Dialled } else { Kind::Forwarded }
     }
 
     pub fn target(&self) -> Text {

@@ -5,6 +5,7 @@
 mod allowance;
 mod authority;
 mod call;
+mod commons;
 pub(crate) mod fetch;
 mod http;
 mod loopback;
@@ -21,7 +22,9 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
+use self::allowance::Allowance;
 use self::authority::Authority;
+use self::commons::Commons;
 use self::fetch::Fetching;
 use self::http::{Sites, Web};
 use self::places::Places;
@@ -35,6 +38,7 @@ use crate::wire::description;
 pub(crate) struct Internet {
     services: Arc<Services>,
     places: Arc<Places>,
+    commons: Arc<Commons>,
 }
 
 /// What the spec does not say.
@@ -59,7 +63,7 @@ impl Internet {
             authority: Authority::kept_in(private)?,
             seed,
         };
-        Ok(Self { services: services.into(), places: Arc::default() })
+        Ok(Self { services: services.into(), places: Arc::default(), commons: Commons::new().into() })
     }
 
     /// What a box is to trust.
@@ -68,7 +72,7 @@ impl Internet {
     }
 
     pub fn uplink(&self, recorder: Arc<Recorder>) -> Arc<Uplink> {
-        Uplink::new(self.services.clone(), self.places.clone(), recorder)
+        Uplink::new(self.services.clone(), self.places.clone(), Allowance::new(recorder, self.commons.clone()))
     }
 
     pub fn fetching(&self) -> Option<&Fetching> {

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::allowance::Allowance;
 use super::call::{Call, Io};
+use super::places::Kind;
 use crate::Locked;
 use crate::event::Reason;
 use crate::recorder::content::Arrival;
@@ -34,7 +35,7 @@ pub(super) async fn relay(
     let ((from_visitor, to_visitor), (from_server, to_server)) = (tokio::io::split(visitor), tokio::io::split(server));
     let (allowance, last_active, is_heard_out) = (&*call.allowance, Mutex::new(Instant::now()), AtomicBool::new(false));
     let meter = Meter { allowance, last_active: &last_active };
-    let patience = if call.process.is_none() { STALL_TIMEOUT } else { LIFETIME };
+    let patience = if call.kind() == Kind::Forwarded { STALL_TIMEOUT } else { LIFETIME };
     let both = futures::future::try_join(
         meter
             .pass(from_visitor, to_server, sent, patience)

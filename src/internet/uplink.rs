@@ -13,7 +13,6 @@ use super::places::{Kind, Place, Places};
 use super::relay::{BUFFER, relay};
 use super::serve::Services;
 use crate::event::{Body, Dialler, Text};
-use crate::recorder::record::Recorder;
 use crate::recorder::source::EventSource;
 
 const HOST_LIMIT: usize = 255;
@@ -40,8 +39,8 @@ pub(crate) struct Admitted {
 }
 
 impl Uplink {
-    pub(super) fn new(services: Arc<Services>, places: Arc<Places>, recorder: Arc<Recorder>) -> Arc<Self> {
-        Arc::new(Self { services, allowance: Allowance::new(recorder).into(), places })
+    pub(super) fn new(services: Arc<Services>, places: Arc<Places>, allowance: Allowance) -> Arc<Self> {
+        Arc::new(Self { services, allowance: allowance.into(), places })
     }
 
     /// `None` past a bound, which the record then names.
@@ -50,18 +49,19 @@ impl Uplink {
         if allowance.closing.is_cancelled() || allowance.spent.is_cancelled() || !allowance.take_exchange() {
             return None;
         }
-        let (kind, source, process) = match route {
-            Route::Dialled(process) => (Kind::Dialled, allowance.recorder.latest_source(), Some(process)),
-            Route::Forwarded(source) => (Kind::Forwarded, source, None),
+        let (source, process) = match route {
+            Route::Dialled(process) => (allowance.recorder.latest_source(), Some(process)),
+            Route::Forwarded(source) => (source, None),
         };
         let host = Text::clipped(host, HOST_LIMIT).lossy().to_lowercase();
         let call = Call { allowance: allowance.clone(), source, host, port, process, is_tls: false, server_name: None };
-        let is_in_bounds = kind == Kind::Dialled || allowance.take_target(&call.target().lossy());
-        let place = self.places.take(kind, allowance.recorder.id(), call.source_address());
+        let place = self.places.take(call.kind(), allowance.recorder.id(), call.source_address());
         if place.is_none() {
             allowance.refuse("the session, its source or the listener had too many connections open, and refused more");
         }
-        let Some(place) = place.filter(|_| is_in_bounds) else {
+        let Some(place) =
+            place.filter(|_| call.kind() == Kind::Dialled || allowance.take_target(&call.target().lossy()))
+        else {
             let _ = call.record(Body::NetworkAttempted { kind: "tcp".into(), target: call.target(), count: 1 });
             return None;
         };
@@ -71,6 +71,17 @@ impl Uplink {
     /// Cancelled once the session has had its share.
     pub fn spent(&self) -> &CancellationToken {
         &self.allowance.spent
+    }
+
+    /// Whether the box's source or the listener has so many connections open that the box is to refuse more. Returns
+    /// once that is not what it was `told`.
+    pub async fn crowding(&self, told: bool) -> bool {
+        self.places.crowding(self.allowance.source(), told).await
+    }
+
+    #[cfg(test)]
+    pub fn take_bytes(&self, count: usize) -> bool {
+        self.allowance.take_bytes(count)
     }
 
     /// Returns once every connection has ended, and is recorded.

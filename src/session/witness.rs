@@ -156,7 +156,8 @@ impl Follower<'_> {
         let planting = |planter: &_, path: &str, before: &str, after: &str| logins.learn(planter, path, before, after);
         let mut observer = Observer::new(self.recorder, &planting);
         let (mut deadline, mut ack_due, mut had_content) = (None, None, false);
-        let mut spent = self.live.uplink.as_ref().map(|uplink| uplink.spent().clone());
+        let (uplink, mut is_crowded) = (self.live.uplink.clone(), false);
+        let mut spent = uplink.as_ref().map(|uplink| uplink.spent().clone());
         loop {
             let next = tokio::select! {
                 biased;
@@ -181,6 +182,11 @@ impl Follower<'_> {
                 Some(()) = OptionFuture::from(spent.clone().map(|spent| spent.cancelled_owned())) => {
                     link.send(Order::Offline);
                     spent = None;
+                    continue;
+                }
+                Some(news) = OptionFuture::from(uplink.as_ref().map(|uplink| uplink.crowding(is_crowded))) => {
+                    is_crowded = news;
+                    link.send(Order::Crowded(is_crowded));
                     continue;
                 }
                 next = witnessed.recv() => next.ok_or_else(|| Interruption::Failed(link.failure()))?,

@@ -28,6 +28,8 @@ pub const VERSION: u32 = 1;
 pub const CHUNK: usize = 64 * 1024;
 /// The credit that each direction of each channel starts with.
 pub const WINDOW: u32 = 256 * 1024;
+/// A box may have this many connections open, whatever others hold.
+pub(crate) const ASSURED_CONNECTIONS: usize = 8;
 /// The channel whose credit paces [`Report::Content`]. Its credit starts anew with each stream.
 pub const EVIDENCE_CHANNEL: Channel = 0;
 
@@ -115,6 +117,8 @@ pub enum Order {
     Arrive(description::Arrival),
     /// The session has had its share of the simulated internet: refuse every further connection.
     Offline,
+    /// While this is true, the listener has so many connections that the box may have only a few open.
+    Crowded(bool),
 }
 
 /// From the witness to the listener.

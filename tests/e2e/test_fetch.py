@@ -1,6 +1,5 @@
 """With `internet.fetch`, a pod of its own gets the real file: only from where it may, and only so often."""
 
-import base64
 import hashlib
 import json
 from contextlib import closing
@@ -9,6 +8,7 @@ import pytest
 
 from support import SOURCES, Canary, apply, get, kubectl, lab, of_type, run, until
 from support.origin import Origin, content
+from support.proxy import tinyproxy
 
 ALLOWED, FORBIDDEN, PROXY = SOURCES[1:4]
 LIMITS = {"maxSize": "2Mi", "timeout": "6s", "maxRedirects": 2, "maxUrlsPerSession": 8, "maxRequestsPerHost": 4}
@@ -25,6 +25,15 @@ def hp(module_honeypots):
 @pytest.fixture
 def origin():
     with closing(Origin(ALLOWED)) as server:
+        yield server
+
+
+@pytest.fixture
+def secure(tmp_path):
+    """Its certificate is its own, and for another name."""
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", tmp_path / "pem"]
+    run("openssl", "req", "-x509", *key, "-subj", "/CN=other.test", "-out", tmp_path / "pem")
+    with closing(Origin(ALLOWED, tmp_path / "pem")) as server:
         yield server
 
 
@@ -63,19 +72,16 @@ def test_the_fetcher_is_given_the_url_alone_and_the_visitor_and_the_owner_get_th
     assert lookups.count(f'"A IN {marker}.host3.test') == 1, "what is connected to is what was checked"
 
 
-def test_a_url_is_fetched_once_however_many_ask_and_by_whichever_way(hp, origin, marker, tmp_path):
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", tmp_path / "pem"]
-    run("openssl", "req", "-x509", *key, "-subj", "/CN=other.test", "-out", tmp_path / "pem")
+def test_a_url_is_fetched_once_however_many_ask_and_by_whichever_way(hp, origin, secure, marker):
     host = f"{marker}.host3.test"
-    with closing(Origin(ALLOWED, tmp_path / "pem")) as secure:
-        url = f"http://{host}:{origin.port}/to?https://{host}:{secure.port}/file/9000"
-        printed = hp.ssh(f"for n in 1 2 3 4 5; do wget -qO- '{url}' | sha256sum & done; wait").stdout
-        assert printed.count(sha256(content(9000))) == 5
-        forwarded = hp.ssh(
-            None, "-W", "proxy.test:80", user=marker, input=f"GET {url} HTTP/1.0\r\n\r\n".encode(), text=False
-        )
-        assert forwarded.stdout.endswith(content(9000)) and b"application/x-real" in forwarded.stdout
-        assert (len(origin.requests), len(secure.requests)) == (1, 1)
+    url = f"http://{host}:{origin.port}/to?https://{host}:{secure.port}/file/9000"
+    printed = hp.ssh(f"for n in 1 2 3 4 5; do wget -qO- '{url}' | sha256sum & done; wait").stdout
+    assert printed.count(sha256(content(9000))) == 5
+    forwarded = hp.ssh(
+        None, "-W", "proxy.test:80", user=marker, input=f"GET {url} HTTP/1.0\r\n\r\n".encode(), text=False
+    )
+    assert forwarded.stdout.endswith(content(9000)) and b"application/x-real" in forwarded.stdout
+    assert (len(origin.requests), len(secure.requests)) == (1, 1)
     session = hp.evidence.sealed(f'"{marker}"')
     assert session.events("file.captured", via="fetch", sha256=sha256(content(9000)))
     hp.skep("verify", session.id)
@@ -109,13 +115,29 @@ def test_an_address_that_is_not_allowed_is_refused_by_the_fetcher_alone_and_by_i
     assert not reaches(operator, pod["status"]["podIP"], 9093)
 
 
-def reaches(pod, host, port):
-    """Whether a connection from the pod's own network gets through."""
+def in_network_of(pod, script, **options):
     container = pod["status"]["containerStatuses"][0]["containerID"].split("//")[1]
     tasks = (line.split() for line in lab("node", "ctr", "--namespace", "k8s.io", "tasks", "list").splitlines())
     pid = next(pid for task, pid, _ in tasks if task == container)
-    dial = f"timeout 1 bash -c ': </dev/tcp/{host}/{port}' && echo yes; true"
-    return lab("node", "nsenter", "--net", "--target", pid, "sh", "-c", dial) == "yes\n"
+    return lab("node", "nsenter", "--net", "--target", pid, "sh", "-c", script, **options)
+
+
+def reaches(pod, host, port):
+    """Whether a connection from the pod's own network gets through."""
+    return in_network_of(pod, f"timeout 1 bash -c ': </dev/tcp/{host}/{port}' && echo yes; true") == "yes\n"
+
+
+def test_a_fetcher_that_cannot_be_reached_is_reported_and_its_url_is_tried_again(hp, origin, marker):
+    url, listener = f"http://{marker}.host3.test:{origin.port}/file/5", hp.listener["status"]["podIP"]
+    chain = f"type filter hook input priority 0; ip saddr {listener} drop"
+    in_network_of(fetcher(hp), "nft -f -", input=f"table ip cut {{ chain c {{ {chain}; }}; }}")
+    try:
+        [event] = visit(hp, f"{marker}-cut", url)
+        assert (event["answered_by"], event["fetch_error"]) == ("default", "the fetcher cannot be reached")
+        until(lambda: "FetcherUnreachable" in hp.events(), "the warning")
+    finally:
+        in_network_of(fetcher(hp), "nft delete table ip cut")
+    assert visit(hp, f"{marker}-whole", url)[0]["answered_by"] == "fetch"
 
 
 def test_each_limit_and_failure_is_recorded_and_the_visitor_gets_the_simulated_answer(hp, origin, marker):
@@ -143,30 +165,24 @@ def test_each_limit_and_failure_is_recorded_and_the_visitor_gets_the_simulated_a
     assert hp.metric("skep_fetch_failures_total") >= 7
 
 
-def test_through_a_proxy_and_after_a_restart_the_hour_still_counts(hp, origin, marker):
+def test_through_a_proxy_and_after_a_restart_the_hour_still_counts(hp, origin, secure, marker, tmp_path):
     known = f"http://{marker}.host3.test:{origin.port}/file/77"
     visit(hp, f"{marker}-before", known)
-    with closing(Origin(PROXY)) as proxy:
-        hp.kubectl("create", "secret", "generic", "proxy", f"--from-literal=url=http://me:pw@{PROXY}:{proxy.port}\n")
+    with tinyproxy(PROXY, tmp_path, {"only-there.test": ALLOWED}) as proxy:
+        hp.kubectl("create", "secret", "generic", "proxy", f"--from-literal=url={proxy}\n")
         requests = int(hp.metric("skep_fetches_total"))
-        fetch = {"proxySecret": "proxy", "infrastructure": [PROXY], "maxRequestsPerHour": requests + 4}
+        fetch = {"proxySecret": "proxy", "infrastructure": [PROXY], "maxRequestsPerHour": requests + 5}
         hp.patch({"internet": {"fetch": fetch}})
         hp.kubectl("rollout", "status", "deployment/hp-fetcher")
-        urls = [
-            known,
-            "http://only-there.test/file/5",
-            f"http://{PROXY}/",
-            "http://host4.test/",
-            "http://kubernetes.default/",
-            "http://late.test/",
-        ]
-        events = visit(hp, f"{marker}-after", *urls)
-    assert [event["answered_by"] for event in events] == ["fetch", "fetch", *["default"] * 4]
-    assert "maxRequestsPerHour" in events[-1]["fetch_error"] and len(origin.requests) == 1
-    [request] = proxy.requests
-    assert request.path == urls[1] and request.headers["Proxy-Authorization"].endswith(
-        base64.b64encode(b"me:pw").decode()
-    )
+        there = [f"http://only-there.test:{origin.port}/file/5", f"https://only-there.test:{secure.port}/file/6"]
+        refused = [f"http://{PROXY}/", "http://host4.test/", "http://kubernetes.default/"]
+        events = visit(hp, f"{marker}-after", known, *there, *refused, "http://late.test/")
+    assert [event["answered_by"] for event in events] == ["fetch"] * 3 + ["default"] * 4
+    assert [hp.evidence.file(event["sha256"]) for event in events[1:3]] == [content(5), content(6)]
+    assert all("neither public" in event["fetch_error"] for event in events[3:6])
+    assert "maxRequestsPerHour" in events[-1]["fetch_error"]
+    proxied = [(request.path, request.source) for request in [*origin.requests[1:], *secure.requests]]
+    assert proxied == [("/file/5", PROXY), ("/file/6", PROXY)]
 
 
 def test_without_fetch_there_is_no_fetcher(hp, origin, marker):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import platform
 import re
+import shlex
 import shutil
 import smtplib
 import socket
@@ -33,10 +34,14 @@ def made(module_honeypots):
     specs = {
         "online": online | {"sandbox": {"files": DEMO["sandbox"]["files"]}},
         "lingering": {"ssh": {}, "mcp": {}, "internet": {}, "sandbox": {"linger": "5m", "warm": 1, "max": 1}},
+        "scheduled": {"ssh": {}, "internet": {}, "sandbox": {"linger": "10m", "warm": 0}},
         "polled": {"ssh": {}, "internet": {}, "sandbox": {"warm": 1, "image": polled_image("busybox")}},
     }
     made = {name: module_honeypots(spec, wait=False) for name, spec in specs.items()}
-    return {name: hp.wait_ready() for name, hp in made.items()}
+    made = {name: hp.wait_ready() for name, hp in made.items()}
+    # Its minute passes during the other tests.
+    made["scheduled"].ssh("echo '* * * * * sleep 5; curl http://job.test/; crontab -r' | crontab -")
+    return made
 
 
 @pytest.fixture(scope="module")
@@ -277,7 +282,7 @@ for server in (upgraded, wrapped):
         recorded(hp, "mail.login", target=target, username="me", password="s3cret")
         [mail] = recorded(hp, "mail.sent", target=target, to=["b@there.test"])
         assert hp.evidence.file(mail["sha256"]) == b"Subject: x\r\n\r\n.dot\r\n"
-    assert "shared" in hp.skep("sessions", "--search", "b@there.test").stdout
+    assert "shared" in hp.skep("sessions", "--search", "b@there.test").stdout and hp.metric("skep_mails_total") >= 2
 
 
 def test_mcp_has_the_same_internet(hp):
@@ -378,6 +383,57 @@ print(len({{port for port in range(2000, 5000) if dial(port)[0] == 0}}), dial(80
     assert all(bound in gaps for bound in ["64 KiB", "128 connections", "1024 network targets of one kind were"])
     assert session.events("network.sent")[0]["data"].startswith("GET / HTTP/1.1") and len(session.events()) < 2200
     assert {"http.requested", "network.sent", "network.answered"} <= check_against_schemas(hp.evidence.path)
+
+
+def test_in_a_crowd_a_box_is_refused_as_it_connects_and_only_while_that_lasts(hp, marker):
+    script = f"""
+import socket, sys, time
+held = []
+for line in sys.stdin:
+    while len(held) < 128 and (s := socket.socket()).connect_ex(("{FAR}", 80)) == 0:
+        held.append(s), s.sendall(b"HEAD / HTTP/1.1\\r\\n\\r\\n")
+        assert s.recv(12) == b"HTTP/1.1 200"
+    print(len(held), flush=True)
+"""
+
+    def opener(client, name):
+        stdin, stdout, _ = client.exec_command(f"python3 -c {shlex.quote(script)} # {marker}-{name}")
+        return lambda: (stdin.write("\n"), int(stdout.readline()))[1]
+
+    with hp.paramiko(source=FAR) as first, hp.paramiko(source=FAR) as second:
+        open_first, open_second = opener(first, "first"), opener(second, "second")
+        assert open_first() == 128 and 32 <= open_second() <= 96
+        first.close()
+        until(lambda: open_second() == 128, "the crowd to be gone")
+    session = hp.evidence.sealed(f"{marker}-second")
+    assert "too many connections open" in session.events("evidence.gap")[0]["detail"]
+    assert session.events("network.attempted", target=f"{FAR}:80") and len(session.events("http.requested")) == 128
+
+
+def test_a_session_gets_certificates_for_only_so_many_names(hp, marker):
+    script = f"""
+import socket, ssl
+trust = ssl.create_default_context()
+def shakes_hands(number):
+    try:
+        return not trust.wrap_socket(socket.create_connection(("{FAR}", 443)), server_hostname=f"n{{number}}.test").close()
+    except OSError:
+        return False
+print(sum(map(shakes_hands, range(258))), shakes_hands(0))
+"""
+    assert hp.ssh(f"python3 # {marker}", input=script).stdout == "256 True\n"
+    session = hp.evidence.sealed(marker)
+    assert any("256 names" in gap["detail"] for gap in session.events("evidence.gap"))
+    assert session.events("network.answered", kind="tls", target="n257.test:443")
+
+
+def test_a_job_that_was_scheduled_runs_after_its_visitor_has_left(made):
+    session = made["scheduled"].evidence.sealed("job.test")
+    order = [event["event_type"] for event in session.events()]
+    assert order.index("connection.closed") < order.index("http.requested")
+    assert (
+        session.events("http.requested", url="http://job.test/") and session.metadata["end_reason"] == "client_closed"
+    )
 
 
 def test_a_pod_lingers_for_as_long_as_something_was_left_and_gives_way_to_a_visitor(made, marker):

@@ -211,11 +211,58 @@ impl Connection {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Read;
+    use std::net::TcpListener;
+    use std::os::unix::net::UnixStream;
+
     use super::*;
+    use crate::guest::link;
+    use crate::wire::Decoder;
+
+    /// A connection that has more input than its socket takes, its client, the stream, and the listener's end of that.
+    fn clogged() -> (Connections, TcpStream, Stream, UnixStream) {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (client, far) = (TcpStream::connect(server.local_addr().unwrap()).unwrap(), server.accept().unwrap().0);
+        far.set_nonblocking(true).unwrap();
+        rustix::net::sockopt::set_socket_send_buffer_size(&far, 4096).unwrap();
+        rustix::net::sockopt::set_socket_recv_buffer_size(&client, 4096).unwrap();
+        let ((attach, witness), (pipe, listener)) = (UnixStream::pair().unwrap(), UnixStream::pair().unwrap());
+        link::send(&attach, &(), &[pipe.as_fd(), pipe.as_fd()]).unwrap();
+        let mut connections = Connections::default();
+        connections.open.insert(1, Connection::new(far, None));
+        connections.obey(Order::Input { channel: 1, data: vec![0; WINDOW as usize].into() });
+        (connections, client, Stream::accept(witness).unwrap(), listener)
+    }
+
+    #[test]
+    fn the_listener_hears_of_the_little_that_a_slow_reader_has_taken() {
+        let (mut connections, _client, mut stream, mut listener) = clogged();
+        connections.advance(&mut stream);
+        stream.flush().unwrap();
+        drop(stream);
+        let (mut reports, mut decoder) = (Vec::new(), Decoder::for_orders());
+        listener.read_to_end(&mut reports).unwrap();
+        decoder.feed(&reports);
+        assert!(matches!(decoder.take().unwrap(), Some(Report::Credit { bytes, .. }) if bytes < WINDOW / 2));
+    }
+
+    #[test]
+    fn a_closed_connection_is_let_go_once_its_client_has_stopped_reading() {
+        let (mut connections, _client, mut stream, _listener) = clogged();
+        connections.obey(Order::Hangup { channel: 1 });
+        connections.advance(&mut stream);
+        assert_eq!(connections.open.len(), 1);
+        // The kernel may yet take a little, which counts as reading.
+        for _ in 0..100 {
+            connections.open.values_mut().for_each(|open| open.progressed = Instant::now() - CLOSE_TIMEOUT);
+            connections.advance(&mut stream);
+        }
+        assert!(connections.open.is_empty());
+    }
 
     #[test]
     fn nothing_but_loopback_is_dialled() {
-        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
         let (mut connections, port) = (Connections::default(), server.local_addr().unwrap().port());
         let unspecified = connections.connect(1, 1, ([0, 0, 0, 0], port).into());
         assert_eq!(unspecified.unwrap_err().kind(), io::ErrorKind::PermissionDenied);

@@ -86,6 +86,7 @@ pub fn run() -> io::Result<()> {
         collect: AtomicBool::new(false),
         dialled: Mutex::default(),
         is_offline: AtomicBool::new(false),
+        is_crowded: AtomicBool::new(false),
         wake_recorder: Bell::new()?,
     });
     // The baseline is taken at once, while the listener is still learning that the pod runs.

@@ -14,7 +14,7 @@ use super::dns;
 use super::shared::Shared;
 use crate::Locked;
 use crate::wire::dns::{PORT, Query, address_of};
-use crate::wire::{Attempt, Gap, Observation, Process, Raw};
+use crate::wire::{ASSURED_CONNECTIONS, Attempt, Gap, Observation, Process, Raw};
 
 /// The most TCP connections that are open at once.
 const MAX_OPEN: usize = 128;
@@ -39,7 +39,7 @@ pub struct Network {
     /// Each open connection holds a clone.
     open: Arc<()>,
     /// The last wait for a place was in vain, so the next connect does not wait.
-    is_crowded: bool,
+    is_full: bool,
 }
 
 /// The far end of a visitor's connected UDP socket.
@@ -63,7 +63,7 @@ impl Network {
             flows: VecDeque::new(),
             datagrams: HashMap::new(),
             open: Arc::new(()),
-            is_crowded: false,
+            is_full: false,
         }
     }
 
@@ -133,15 +133,23 @@ impl Network {
     }
 
     fn await_place(&mut self) -> bool {
-        let (began, is_full) = (Instant::now(), || Arc::strong_count(&self.open) > MAX_OPEN);
-        while is_full() && !self.is_crowded && began.elapsed() < OPEN_TIMEOUT {
+        let began = Instant::now();
+        while self.bound().is_some() && !self.is_full && began.elapsed() < OPEN_TIMEOUT {
             std::thread::sleep(Duration::from_millis(1));
         }
-        self.is_crowded = is_full();
-        if self.is_crowded {
-            self.shared.backlog.gap(Gap::Limit, "128 connections were open at once; further ones were refused");
+        self.is_full = self.bound().inspect(|bound| self.shared.backlog.gap(Gap::Limit, bound)).is_some();
+        !self.is_full
+    }
+
+    /// Why no further connection may be opened now.
+    fn bound(&self) -> Option<&'static str> {
+        match Arc::strong_count(&self.open) - 1 {
+            MAX_OPEN.. => Some("128 connections were open at once; further ones were refused"),
+            ASSURED_CONNECTIONS.. if self.shared.is_crowded.load(Ordering::Relaxed) => {
+                Some("the source or the listener had too many connections open; those past the box's 8 were refused")
+            }
+            _ => None,
         }
-        !self.is_crowded
     }
 
     pub fn connected(&mut self, kind: Attempt, target: SocketAddr, process: Process, far: OwnedFd) -> io::Result<()> {

@@ -364,6 +364,7 @@ impl Server {
                 self.owes_collection = true;
                 self.halt(None);
             }
+            Order::Crowded(is_crowded) => self.shared.is_crowded.store(is_crowded, Ordering::Relaxed),
             Order::Offline => self.shared.is_offline.store(true, Ordering::Relaxed),
             Order::Ping => self.report(Report::Pong),
         }

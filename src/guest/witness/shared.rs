@@ -26,5 +26,7 @@ pub struct Shared {
     pub dialled: Mutex<Vec<Dialled>>,
     /// The listener wants no more of them.
     pub is_offline: AtomicBool,
+    /// For now, it wants only a few.
+    pub is_crowded: AtomicBool,
     pub wake_recorder: Bell,
 }

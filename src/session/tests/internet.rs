@@ -34,6 +34,10 @@ async fn exchange(visit: &Visit, port: u16, sent: &[u8]) -> String {
     String::from_utf8_lossy(&answer).into()
 }
 
+fn dialler() -> Process {
+    Process { pid: 7, ppid: 1, uid: 0, executable: "/bin/x".into(), argv: vec![], truncated: false }
+}
+
 fn gaps(record: &Record) -> String {
     json!(record.field("evidence.gap", "detail")).to_string()
 }
@@ -142,13 +146,55 @@ async fn forwards_are_bounded_for_a_session_and_for_the_listener_and_in_their_ta
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_session_sends_a_gibibyte_and_no_more() {
+    let rig = online();
+    let visit = rig.visit(1);
+    let (mut client, piece, mut sent) = (dial(&visit, 4444), vec![0; 1 << 20], 0);
+    while client.write_all(&piece).await.is_ok() {
+        sent += 1;
+    }
+    assert!((1024..=1025).contains(&sent) && gaps(&visit.record).contains("1 GiB"));
+    assert!(admit(&visit, "far.test", 80).is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn sessions_share_the_bounds_on_bytes_and_on_targets() {
+    let rig = online();
+    let visits = [1; 5].map(|source| rig.visit(source));
+    let taken = visits.each_ref().map(|visit| visit.session.uplink.as_ref().unwrap().take_bytes(1 << 30));
+    assert!(taken == [true, true, true, true, false] && gaps(&visits[4].record).contains("bytes for this hour"));
+
+    let fill = |visit: &Visit| (1..=1024).take_while(|port| admit(visit, "far.test", *port).is_some()).count();
+    let visits: Vec<_> = (2..68).map(|source| rig.visit(source)).collect();
+    assert_eq!(visits.iter().map(fill).skip(63).collect::<Vec<_>>(), [1024, 520, 8]);
+    assert!(gaps(&visits[65].record).contains("65536 targets"));
+    for visit in visits {
+        visit.leave().end_reason().await;
+    }
+    assert_eq!(fill(&rig.visit(99)), 1024);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_that_a_box_lets_through_past_its_bound_is_closed_and_recorded() {
+    let (rig, pool) = Rig::new(json!({"internet": {}}), 1);
+    let visit = rig.visit(1);
+    visit.output("echo a").await;
+    let witness = pool.pod(0).witness.clone();
+    for channel in FIRST_DIALLED..=FIRST_DIALLED + 144 {
+        witness.0.locked().report(Report::Dialled { channel, host: "far.test".into(), port: 81, process: dialler() });
+    }
+    until(|| witness.has_got(|order| *order == Order::Hangup { channel: FIRST_DIALLED + 144 })).await;
+    assert_eq!(visit.record.field("network.attempted", "target"), ["far.test:81"]);
+    assert!(gaps(&visit.record).contains("too many connections"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_box_is_answered_over_its_stream_and_told_to_refuse_once_the_session_has_had_its_share() {
     let (rig, pool) = Rig::new(json!({"internet": {}}), 1);
     let visit = rig.visit(1);
     visit.output("echo a").await;
     let (witness, channel) = (pool.pod(0).witness.clone(), FIRST_DIALLED);
-    let process = Process { pid: 7, ppid: 1, uid: 0, executable: "/bin/x".into(), argv: vec![], truncated: false };
-    witness.0.locked().report(Report::Dialled { channel, host: "far.test".into(), port: 81, process });
+    witness.0.locked().report(Report::Dialled { channel, host: "far.test".into(), port: 81, process: dialler() });
     witness.0.locked().report(Report::Output {
         channel,
         stream: Stream::Stdout,

@@ -1,4 +1,4 @@
-"""A real web server on one of the visitor host's addresses, to be fetched from. It also plays a proxy."""
+"""A real web server on one of the visitor host's addresses, to be fetched from."""
 
 import random
 import ssl

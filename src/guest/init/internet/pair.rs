@@ -26,14 +26,17 @@ pub struct Patience(Option<Instant>);
 impl Patience {
     /// Says whether the socket has become readable.
     pub fn await_input(&mut self, socket: impl AsFd) -> io::Result<bool> {
-        let is_patient = self.0.is_none_or(|since| since.elapsed() > IMPATIENCE);
-        let mut fds = [PollFd::new(&socket, PollFlags::IN)];
-        wait(&mut fds, Some(if is_patient { LONGEST_WAIT } else { SHORTEST_WAIT }))?;
+        let (mut fds, allowed) = ([PollFd::new(&socket, PollFlags::IN)], self.allowed(Instant::now()));
+        wait(&mut fds, Some(allowed))?;
         let is_readable = fds.iter().any(is_ready);
-        if is_patient && !is_readable {
+        if allowed == LONGEST_WAIT && !is_readable {
             self.0 = Some(Instant::now());
         }
         Ok(is_readable)
+    }
+
+    fn allowed(&self, now: Instant) -> Duration {
+        if self.0.is_none_or(|since| now - since > IMPATIENCE) { LONGEST_WAIT } else { SHORTEST_WAIT }
     }
 }
 
@@ -62,4 +65,20 @@ pub fn connect(near: &OwnedFd, kind: Attempt, own: IpAddr, patience: &mut Patien
     // Another of the visitor's processes may have found the port.
     let waiting = std::iter::from_fn(|| listener.accept().ok()).take(8).find(|(_, peer)| *peer == address);
     waiting.map(|(far, _)| far.into()).ok_or(Errno::TIMEDOUT.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_wait_in_vain_shortens_the_next_and_only_for_a_while() {
+        let (socket, mut patience) = (UdpSocket::bind("127.0.0.1:0").unwrap(), Patience::default());
+        socket.send_to(b"x", socket.local_addr().unwrap()).unwrap();
+        assert!(patience.await_input(&socket).unwrap() && patience.allowed(Instant::now()) == LONGEST_WAIT);
+        socket.recv(&mut [0]).unwrap();
+        assert!(!patience.await_input(&socket).unwrap());
+        let allowed = [1, 3].map(|seconds| patience.allowed(patience.0.unwrap() + Duration::from_secs(seconds)));
+        assert_eq!(allowed, [SHORTEST_WAIT, LONGEST_WAIT]);
+    }
 }
