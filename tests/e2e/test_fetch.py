@@ -170,7 +170,8 @@ def test_through_a_proxy_and_after_a_restart_the_hour_still_counts(hp, origin, s
     visit(hp, f"{marker}-before", known)
     with tinyproxy(PROXY, tmp_path, {"only-there.test": ALLOWED}) as proxy:
         hp.kubectl("create", "secret", "generic", "proxy", f"--from-literal=url={proxy}\n")
-        requests = int(hp.metric("skep_fetches_total"))
+        unsent = hp.evidence.sessions("the fetcher cannot be reached")
+        requests = int(hp.metric("skep_fetches_total")) - len(unsent)
         fetch = {"proxySecret": "proxy", "infrastructure": [PROXY], "maxRequestsPerHour": requests + 5}
         hp.patch({"internet": {"fetch": fetch}})
         hp.kubectl("rollout", "status", "deployment/hp-fetcher")

@@ -427,15 +427,6 @@ print(sum(map(shakes_hands, range(258))), shakes_hands(0))
     assert session.events("network.answered", kind="tls", target="n257.test:443")
 
 
-def test_a_job_that_was_scheduled_runs_after_its_visitor_has_left(made):
-    session = made["scheduled"].evidence.sealed("job.test")
-    order = [event["event_type"] for event in session.events()]
-    assert order.index("connection.closed") < order.index("http.requested")
-    assert (
-        session.events("http.requested", url="http://job.test/") and session.metadata["end_reason"] == "client_closed"
-    )
-
-
 def test_a_pod_lingers_for_as_long_as_something_was_left_and_gives_way_to_a_visitor(made, marker):
     hp = made["lingering"]
     hp.ssh(f"true # {marker}-none")
@@ -462,3 +453,12 @@ def test_where_calls_cannot_be_held_nothing_resolves_and_the_record_says_why(mad
     hp = made["polled"]
     assert hp.ssh(f"wget -q http://files.test/ # {marker}", check=False).returncode != 0
     assert any("has no internet" in gap["detail"] for gap in hp.evidence.sealed(marker).events("evidence.gap"))
+
+
+def test_a_job_that_was_scheduled_runs_after_its_visitor_has_left(made):
+    session = made["scheduled"].evidence.sealed("job.test")
+    order = [event["event_type"] for event in session.events()]
+    assert order.index("connection.closed") < order.index("http.requested")
+    assert (
+        session.events("http.requested", url="http://job.test/") and session.metadata["end_reason"] == "client_closed"
+    )
