@@ -22,8 +22,8 @@ const CROWD_OF_LISTENER: usize = 256;
 /// A crowd lasts until it is this much smaller, so that boxes are not told of each close.
 const THINNING: usize = 32;
 /// For a session, a source and the listener. Each leaves room for what boxes let through before they hear of a close or
-/// a crowd.
-const DIALLED: [usize; 3] = [144, CROWD_OF_SOURCE + 64, CROWD_OF_LISTENER + 64];
+/// a crowd. One source stays too small to keep up the listener's crowd alone.
+const DIALLED: [usize; 3] = [144, CROWD_OF_SOURCE + 32, CROWD_OF_LISTENER + 64];
 const FORWARDED: [usize; 3] = [32, 32, 160];
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -125,9 +125,20 @@ mod tests {
             std::iter::from_fn(|| places.take(Kind::Dialled, session, [192, 0, 2, source].into())).collect::<Vec<_>>()
         };
         let held = [("a", 1), ("b", 1), ("c", 1), ("d", 2), ("e", 3)].map(fill);
-        assert_eq!(held.each_ref().map(Vec::len), [144, 80, 8, 88, 8]);
+        assert_eq!(held.each_ref().map(Vec::len), [144, 48, 8, 120, 8]);
         drop(held);
         assert!(places.counts.locked().is_empty());
+    }
+
+    #[tokio::test]
+    async fn the_five_boxes_of_one_source_do_not_keep_others_in_a_crowd() {
+        let places = Arc::new(Places::default());
+        let fill = |session, source: u8| {
+            std::iter::from_fn(|| places.take(Kind::Dialled, session, [192, 0, 2, source].into())).collect::<Vec<_>>()
+        };
+        let _held = ["a", "b", "c", "d", "e"].map(|session| fill(session, 1));
+        drop(fill("f", 2));
+        assert_eq!(poll!(Box::pin(places.crowding([192, 0, 2, 2].into(), true))), Poll::Ready(false));
     }
 
     #[tokio::test(start_paused = true)]

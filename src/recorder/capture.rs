@@ -94,9 +94,9 @@ impl Capturing {
         }
         let draft = self.draft.take()?;
         let (store, size) = (&self.recorder.context.store, draft.length());
-        // The commit counts it anew, unless the volume has it already.
-        store.correct_used(self.charged, 0);
         let committed = store.write(|| draft.commit(store));
+        // The commit has counted it anew, unless the volume had it already. Until now a survey could find the draft.
+        store.correct_used(self.charged, 0);
         self.recorder.state().captured -= std::mem::take(&mut self.charged);
         let sha256 = committed.inspect_err(|_| self.recorder.failed(Reason::NotRecording)).ok()?;
         let mut state = self.recorder.state();

@@ -11,7 +11,7 @@ from support.origin import Origin, content
 from support.proxy import tinyproxy
 
 ALLOWED, FORBIDDEN, PROXY = SOURCES[1:4]
-LIMITS = {"maxSize": "2Mi", "timeout": "6s", "maxRedirects": 2, "maxUrlsPerSession": 8, "maxRequestsPerHost": 4}
+LIMITS = {"maxSize": "2Mi", "timeout": "5s", "maxRedirects": 2, "maxUrlsPerSession": 8, "maxRequestsPerHost": 4}
 
 
 @pytest.fixture(scope="module")

@@ -402,7 +402,7 @@ for line in sys.stdin:
 
     with hp.paramiko(source=FAR) as first, hp.paramiko(source=FAR) as second:
         open_first, open_second = opener(first, "first"), opener(second, "second")
-        assert open_first() == 128 and 32 <= open_second() <= 96
+        assert open_first() == 128 and 32 <= open_second() <= 64
         first.close()
         until(lambda: open_second() == 128, "the crowd to be gone")
     session = hp.evidence.sealed(f"{marker}-second")

@@ -151,7 +151,7 @@ impl Fetching {
         };
         let mut content = Content::new(call.recorder(), Via::Fetch);
         let requested = match call.record(Body::FetchStarted { url: url.as_str().into() }) {
-            Ok(()) => in_time(deadline, call, self.request(url, &mut content)).await.flatten(),
+            Ok(()) => in_time(deadline, call, self.request(url, &mut content, deadline)).await.flatten(),
             Err(_) => Err(NotFetched::Unreachable),
         };
         let arrival = if requested.is_ok() { Arrival::Whole } else { Arrival::BrokenOff };
@@ -173,8 +173,8 @@ impl Fetching {
     }
 
     /// The fetcher reads strangers' answers, so nothing that it sends is trusted to be small.
-    async fn request(&self, url: &Url, content: &mut Content) -> Result<Answer, NotFetched> {
-        let mut response = self.post(url).await?;
+    async fn request(&self, url: &Url, content: &mut Content, deadline: Instant) -> Result<Answer, NotFetched> {
+        let mut response = self.post(url, deadline).await?;
         let broke_off = |_| NotFetched::Failed("the transfer broke off".into());
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let Some(status) = header(fetcher::STATUS).and_then(|status| status.parse::<StatusCode>().ok()) else {
@@ -199,7 +199,7 @@ impl Fetching {
         Ok(Answer::File { content_type })
     }
 
-    async fn post(&self, url: &Url) -> Result<Response, NotFetched> {
+    async fn post(&self, url: &Url, deadline: Instant) -> Result<Response, NotFetched> {
         for _ in 0..CONNECT_ATTEMPTS {
             let began = Instant::now();
             let sent = self.client.post(&self.endpoint).body(url.to_string()).send().await;
@@ -207,6 +207,10 @@ impl Fetching {
             *self.is_unreachable.locked() = is_unreachable;
             if !is_unreachable {
                 return sent.map_err(|_| NotFetched::Failed("the fetcher broke off".into()));
+            }
+            // The next attempt must end well before the deadline, which would count as the URL's own failure.
+            if began + 3 * CONNECT_TIMEOUT > deadline {
+                break;
             }
             tokio::time::sleep_until(began + CONNECT_TIMEOUT).await;
         }
