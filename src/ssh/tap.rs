@@ -43,6 +43,11 @@ impl AsyncRead for Tap {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        // A session's end closes its connection, but only at the next poll, for which it has woken the task. Until then
+        // russh would read on, and each byte would be recorded, also on a volume whose lack of room was the cause.
+        if self.visit.session().is_some_and(|session| !session.recorder.end.is_attended()) {
+            return Poll::Pending;
+        }
         // russh sets aside whatever length a packet claims, up to 256 KiB, and then waits for it. That claim shows
         // here as the size of the read, and thousands of strangers must not be able to make it.
         if buffer.remaining() > PACKET_LIMIT && !self.may_claim(buffer.remaining()) {
@@ -66,5 +71,41 @@ impl AsyncWrite for Tap {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.socket).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Cursor;
+
+    use futures::FutureExt;
+    use serde_json::json;
+    use tokio::io::AsyncReadExt;
+    use tokio::net::{TcpListener, TcpStream};
+
+    use super::*;
+    use crate::event::Reason;
+    use crate::session::tests::rig::Rig;
+    use crate::ssh::visit::Server;
+
+    #[tokio::test]
+    async fn nothing_more_is_taken_from_a_visitor_whose_session_has_ended() {
+        let (rig, _) = Rig::new(json!({}), 0);
+        let (visitor, hub) = (rig.visit(1), &rig.hub);
+        let server = Server {
+            config: Arc::default(),
+            login_timeout: *hub.config.spec.limits.login_timeout,
+            logins: hub.logins.clone(),
+            registry: hub.registry.clone(),
+        };
+        let visit = Visit::new(server.into(), visitor.connection);
+        visit.logged_in(visitor.session.clone());
+        let port = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (reading, writing) = TcpStream::connect(port.local_addr().unwrap()).await.unwrap().into_split();
+        let mut tap = Tap::new(tokio::io::join(Cursor::new(b"ab".to_vec()).chain(reading), writing), visit);
+
+        assert_eq!(tap.read_u8().now_or_never().map(Result::unwrap), Some(b'a'));
+        visitor.session.end(Reason::Space);
+        assert_eq!(tap.read_u8().now_or_never().map(Result::unwrap), None);
     }
 }
