@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from support import SOURCES, Canary, apply, get, kubectl, lab, of_type, run, until
+from support.lab import pid_on_node
 from support.origin import Origin, content
 from support.proxy import tinyproxy
 
@@ -116,10 +117,7 @@ def test_an_address_that_is_not_allowed_is_refused_by_the_fetcher_alone_and_by_i
 
 
 def in_network_of(pod, script, **options):
-    container = pod["status"]["containerStatuses"][0]["containerID"].split("//")[1]
-    tasks = (line.split() for line in lab("node", "ctr", "--namespace", "k8s.io", "tasks", "list").splitlines())
-    pid = next(pid for task, pid, _ in tasks if task == container)
-    return lab("node", "nsenter", "--net", "--target", pid, "sh", "-c", script, **options)
+    return lab("node", "nsenter", "--net", "--target", pid_on_node(pod), "sh", "-c", script, **options)
 
 
 def reaches(pod, host, port):

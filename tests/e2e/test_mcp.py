@@ -18,7 +18,7 @@ PROXY = SOURCES[7]
 CUSTOM = {
     "mcp": {
         "port": 8080,
-        "nodePort": 30581,
+        "nodePort": 30081,
         "path": "/api/v1/tools",
         "serverName": "opsbox",
         "toolName": "run",
@@ -282,7 +282,7 @@ def test_garbage_and_slow_requests_are_cut_off(custom):
 
 def test_a_disguised_server_on_busybox_whose_client_leaves_without_closing(custom, marker):
     port = custom.get("service", custom.name)["spec"]["ports"][0]
-    assert (port["port"], port["nodePort"]) == (8080, 30581)
+    assert (port["port"], port["nodePort"]) == (8080, 30081)
     client = Mcp(custom).initialize()
     assert (client.initialized["serverInfo"]["name"], client.initialized["instructions"]) == ("opsbox", "Be careful.")
     [tool] = json.loads(client.send("tools/list").body)["result"]["tools"]

@@ -37,12 +37,12 @@ def broken(module_honeypots, abandoned):
     """Honeypots that cannot work, by the reason that each should give."""
     home = module_honeypots.namespace()
     theirs = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "taken"}}
-    apply({**theirs, "spec": {"type": "NodePort", "ports": [{"port": 80}]}}, claim("mine-evidence"), namespace=home)
-    node_port = get("-n", home, "service", "taken")["spec"]["ports"][0]["nodePort"]
+    port = {"port": 80, "nodePort": 30080}
+    apply({**theirs, "spec": {"type": "NodePort", "ports": [port]}}, claim("mine-evidence"), namespace=home)
     specs = {
         "taken": SMALL,
         "mine": SMALL,
-        "port": {"ssh": {"nodePort": node_port}},
+        "port": {"ssh": {"nodePort": port["nodePort"]}},
         "class": {**SMALL, "evidence": {"storageClassName": "none-such"}},
         "secret": {"ssh": {"hostKeySecret": "none-such"}},
         "image": {"ssh": {}, "sandbox": {"warm": 1, "image": "lab.local/none-such:1"}},

@@ -11,6 +11,7 @@ import pytest
 import support
 from support import get, kubectl, lab, output, until
 from support.box import CALL_32, polled_image
+from support.lab import pid_on_node
 
 # Prints its port, and then each address that connects.
 SERVER = """
@@ -136,9 +137,7 @@ def test_the_names_that_apt_looks_up_are_on_record(both, marker):
 def test_a_visit_ends_when_its_pod_gains_an_address(both, marker):
     hp = both["held"]
     with visit(hp, marker) as (_, pod):
-        container = pod["status"]["containerStatuses"][0]["containerID"].split("//")[1]
-        tasks = (line.split() for line in lab("node", "ctr", "--namespace", "k8s.io", "tasks", "list").splitlines())
-        pid = next(pid for task, pid, _ in tasks if task == container)
+        pid = pid_on_node(pod)
         lab("node", "nsenter", "--net", "--target", pid, "ip", "address", "add", "10.245.0.9/32", "dev", "eth0")
         assert hp.evidence.sealed(marker, timeout=30).metadata["end_reason"] == "not_contained"
     hp.wait_ready()

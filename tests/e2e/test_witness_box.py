@@ -1,13 +1,13 @@
 """What a box shows its visitor, what is recorded of processes and the network, and how a box ends."""
 
-import json
 import platform
 import re
 
 import pytest
 
-from support import kubectl, lab, until
+from support import get, kubectl, until
 from support.box import CALL_32, polled_image
+from support.lab import commands_in, signal_pod
 
 
 def pod_of(hp, marker):
@@ -154,9 +154,7 @@ def test_a_killed_box_is_collected_on_every_mount_even_what_was_still_open(hp, m
         pod = pod_of(hp, marker)
         box = ["-n", hp.sandbox_namespace, "exec", pod, "-c", "box", "--"]
         until(lambda: kubectl(*box, "cat", *paths, check=False).count(marker) == 3)
-        statuses = json.loads(kubectl("-n", hp.sandbox_namespace, "get", "pod", pod, "-o", "json"))["status"]
-        (container,) = (status["containerID"] for status in statuses["containerStatuses"] if status["name"] == "box")
-        lab("node", "ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", "SIGKILL", container.split("//")[1])
+        signal_pod(get("-n", hp.sandbox_namespace, "pod", pod), "KILL")
         output.read()
         session = hp.evidence.sealed(marker)
     assert session.metadata["end_reason"] == "sandbox_died"
@@ -168,17 +166,14 @@ def test_a_visitor_is_stopped_when_no_listener_comes_back_and_the_evidence_waits
     with hp.paramiko() as client:
         job = f"until [ -e /tmp/go ]; do sleep 0.2; done; echo {marker} >alone; rm alone; exec sleep 4321"
         client.exec_command(f"setsid sh -c '{job}' >/dev/null 2>&1 &")[1].read()
-        pod = ["-n", hp.sandbox_namespace, "exec", pod_of(hp, marker), "-c"]
+        pod = get("-n", hp.sandbox_namespace, "pod", pod_of(hp, marker))
+        inside = ["-n", hp.sandbox_namespace, "exec", pod["metadata"]["name"], "-c"]
         hp.signal_listener("STOP")
         # A second stream takes the listener's place, and ends at once.
-        kubectl(*pod, "witness", "-i", "--", "/skep-guest", "attach", input="")
-        kubectl(*pod, "box", "--", "touch", "/tmp/go")
-
-        def is_running():
-            return "sleep 4321" in kubectl(*pod, "box", "--", "ps", "-Csleep", "-oargs", check=False)
-
-        until(is_running)
-        until(lambda: not is_running(), "the visitor's job to be killed", interval=1)
+        kubectl(*inside, "witness", "-i", "--", "/skep-guest", "attach", input="")
+        kubectl(*inside, "box", "--", "touch", "/tmp/go")
+        until(lambda: "sleep 4321" in commands_in(pod), "the visitor's job")
+        until(lambda: "sleep 4321" not in commands_in(pod), "the visitor's job to be killed", interval=1)
         hp.signal_listener("KILL")
     session = hp.evidence.sealed(marker, timeout=150)
     assert hp.evidence.file(session.events("file.captured", path="/root/alone")[0]["sha256"]) == f"{marker}\n".encode()
@@ -189,10 +184,10 @@ def test_a_visitor_is_stopped_when_the_listener_is_frozen_and_still_connected(ho
     hp = honeypots({"ssh": {}, "sandbox": {"warm": 1}})
     with hp.paramiko() as client:
         client.exec_command(f"setsid sleep 4321 >/dev/null 2>&1 & # {marker}")[1].read()
-        box = ["-n", hp.sandbox_namespace, "exec", pod_of(hp, marker), "-c", "box", "--"]
-        until(lambda: "sleep" in kubectl(*box, "ps", "-e"), "the visitor's job")
+        pod = get("-n", hp.sandbox_namespace, "pod", pod_of(hp, marker))
+        until(lambda: "sleep 4321" in commands_in(pod), "the visitor's job")
         hp.signal_listener("STOP")
-        until(lambda: "sleep" not in kubectl(*box, "ps", "-e"), "the job to be killed", interval=1)
+        until(lambda: "sleep 4321" not in commands_in(pod), "the job to be killed", interval=1)
         # Had the kubelet given up on the listener first, its stream would have ended.
         assert hp.listener["status"]["containerStatuses"][0]["restartCount"] == 0
         hp.signal_listener("CONT")

@@ -11,7 +11,21 @@ import urllib.request
 import paramiko
 
 from .evidence import Evidence
-from .lab import LAB_DIR, NODE, VISITOR, apply, get, kubectl, lab, run, signal_pod, skep, until
+from .lab import (
+    LAB_DIR,
+    NAMED_NODE_PORTS,
+    NODE,
+    VISITOR,
+    apply,
+    get,
+    kubectl,
+    lab,
+    pid_on_node,
+    run,
+    signal_pod,
+    skep,
+    until,
+)
 
 # As key=value,...: put on every Honeypot, for an operator that was started with --selector.
 LABELS = dict(pair.split("=") for pair in os.environ.get("SKEP_TEST_LABELS", "").split(",") if pair)
@@ -114,9 +128,7 @@ class Honeypot:
     @property
     def listener_process(self):
         """The listener's folder under the node's /proc."""
-        container = self.listener["status"]["containerStatuses"][0]["containerID"].split("//")[1]
-        tasks = (line.split() for line in lab("node", "ctr", "--namespace", "k8s.io", "tasks", "list").splitlines())
-        return next(f"/proc/{pid}" for task, pid, _ in tasks if task == container)
+        return f"/proc/{pid_on_node(self.listener)}"
 
     def read_listener(self, name):
         """A file of the listener's process, as in `read_listener("status")`."""
@@ -220,6 +232,8 @@ class Honeypots:
 
         The Service is a NodePort unless the spec says otherwise: a cluster IP hides a source outside the cluster.
         """
+        for protocol in ("ssh", "mcp"):
+            assert spec.get(protocol, {}).get("nodePort") in (None, *NAMED_NODE_PORTS)
         spec = {**spec, "service": {"type": "NodePort", **spec.get("service", {})}}
         honeypot = Honeypot(namespace or self.namespace(), name)
         apply(honeypot.manifest(spec))

@@ -13,6 +13,8 @@ LAB_DIR = Path(os.environ.get("LAB_DIR", "/var/lib/skep-lab"))
 NODE = "10.200.0.1"
 SOURCES = [f"10.200.0.{last}" for last in range(2, 10)]
 VISITOR = SOURCES[0]
+# Kubernetes hands these out last. A port that a test names has to be one of them, or another Service may have drawn it.
+NAMED_NODE_PORTS = range(30000, 30086)
 
 
 def run(*argv, input=None, check=True, timeout=120, text=True, **options):
@@ -82,10 +84,30 @@ def policies(mode):
         lab("policies", "on")
 
 
+def _tasks(*args):
+    return lab("node", "ctr", "--namespace", "k8s.io", "tasks", *args)
+
+
+def _first_container(pod):
+    """Statuses are sorted by name, so in a sandbox this is the box."""
+    return pod["status"]["containerStatuses"][0]["containerID"].split("//")[1]
+
+
 def signal_pod(pod, signal):
     """Signals the process of a pod's first container, from the node."""
-    container = pod["status"]["containerStatuses"][0]["containerID"].split("//")[1]
-    lab("node", "ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", f"SIG{signal}", container)
+    _tasks("kill", "--signal", f"SIG{signal}", _first_container(pod))
+
+
+def pid_on_node(pod):
+    """The process of a pod's first container, as the node numbers it."""
+    container = _first_container(pod)
+    return next(pid for task, pid, _ in map(str.split, _tasks("list").splitlines()) if task == container)
+
+
+def commands_in(pod):
+    """What runs in a pod's first container, seen from the node: a `kubectl exec` dies when a box is swept."""
+    found = lab("node", "pgrep", "--list-full", "--nslist", "mnt", "--ns", pid_on_node(pod))
+    return [line.split(" ", 1)[1] for line in found.splitlines()]
 
 
 def restart(component):
