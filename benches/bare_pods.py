@@ -1,12 +1,12 @@
 """What the lab takes for a sandbox's pod with no listener: the floor under a cold start."""
 
 import json
-import ssl
 import time
 import urllib.request
 from typing import Any
 
-from support import NODE, kubectl, until
+from support import until
+from support.objects import server
 
 
 class BarePods:
@@ -14,15 +14,9 @@ class BarePods:
 
     def __init__(self, pod: dict[str, Any], namespace: str) -> None:
         self.spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}
-        self.url = f"https://{NODE}:6443/api/v1/namespaces/{namespace}/pods"
-        config = json.loads(kubectl("config", "view", "--raw", "--flatten", "-o", "json"))
-        self.headers = {
-            "Authorization": f"Bearer {config['users'][0]['user']['token']}",
-            "Content-Type": "application/json",
-        }
-        self.tls = ssl.create_default_context(
-            cadata=kubectl("get", "cm", "kube-root-ca.crt", "-o", r"jsonpath={.data.ca\.crt}")
-        )
+        address, self.tls, headers = server()
+        self.url = f"https://{address}/api/v1/namespaces/{namespace}/pods"
+        self.headers = {**headers, "Content-Type": "application/json"}
 
     def call(self, method: str, query: str = "", body: object = None) -> Any:
         request = urllib.request.Request(self.url + query, json.dumps(body).encode(), self.headers, method=method)

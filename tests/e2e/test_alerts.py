@@ -94,7 +94,7 @@ def test_a_login_attempt_and_a_tool_call_alert_once_and_mention_nobody(decoy, we
     assert alert["text"].endswith(f"from {SOURCES[1]} over ssh: `'‹!channel› [at]all http[:]//a[.]example`")
     assert alert["event"] == decoy.evidence.journal("login.refused", src_ip=SOURCES[1])[0]
     assert set(alert) == {"text", "event_type", "event"}
-    assert decoy.metric("skep_alerts_total", result="suppressed") == 2
+    until(lambda: decoy.metric("skep_alerts_total", result="suppressed") == 2)
     assert decoy.evidence.journal("login.refused", src_ip=SILENT)
     assert not webhook.accepted(SILENT)
 

@@ -121,7 +121,7 @@ def test_a_foreign_policy_ends_sessions_until_it_goes(strict, marker, hole):
         assert "kubectl delete networkpolicy hole" in found["message"]
         assert_closed_for_business(strict, marker)
     assert strict.wait_ready().ssh("echo back").stdout == "back\n"
-    assert "ForeignPolicy" in strict.events()
+    until(lambda: "ForeignPolicy" in strict.events())
 
 
 @pytest.mark.disruptive

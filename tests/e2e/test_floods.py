@@ -115,7 +115,7 @@ def test_five_thousand_idle_and_slow_connections_leave_room_for_another_source(h
         until(lambda: hp.metric("skep_connections_open") == 5000, "the flood to be let in")
         assert hp.ssh("echo served", source=SOURCES[5]).stdout == "served\n"
     until(lambda: hp.metric("skep_connections_open") == 0, "the flood to end")
-    assert len(hp.evidence.journal("connection.closed", src_ip=SOURCES[4], reason="max_connections")) == 1
+    until(lambda: len(hp.evidence.journal("connection.closed", src_ip=SOURCES[4], reason="max_connections")) == 1)
     assert_never_restarted(hp)
 
 

@@ -174,7 +174,7 @@ def test_every_offered_algorithm_works(strict, marker):
 def test_a_failed_negotiation_is_recorded_with_the_offer_and_its_hassh(strict):
     options = ["-o", "Ciphers=aes128-ctr", "-o", "MACs=umac-64@openssh.com"]
     assert "no matching MAC" in strict.ssh("true", *options, "-o", "LogLevel=INFO", check=False).stderr
-    [client] = strict.evidence.journal("client.identified", macs=["umac-64@openssh.com"])
+    [client] = until(lambda: strict.evidence.journal("client.identified", macs=["umac-64@openssh.com"]))
     closed = {"connection": client["connection"], "reason": "negotiation_failed"}
     until(lambda: strict.evidence.journal("connection.closed", **closed))
     assert client["version"].startswith("SSH-2.0-OpenSSH_")

@@ -113,7 +113,7 @@ def test_the_status_has_the_balancers_address_and_the_counts(tuned):
         until(lambda: tuned.status["counts"].items() >= {"sessions": 1, "connections": 1}.items(), "the counts")
     assert tuned.kubectl("get", "hp", "--no-headers").split()[1:5] == ["True", "True", "Serving", "lb.example:2200"]
     assert [c["type"] for c in tuned.status["conditions"]] == ["Ready", "Contained", "Recording"]
-    assert "Serving" in tuned.events()
+    until(lambda: "Serving" in tuned.events())
 
 
 def test_drift_is_repaired(tuned):
@@ -150,14 +150,15 @@ def test_deleting_leaves_only_the_evidence_which_a_successor_takes_up(honeypots,
         twin.kubectl("delete", "honeypot", twin.name, "--cascade=foreground")
     assert not get("namespace", sandboxes)
     kinds = "all,configmaps,serviceaccounts,networkpolicies,persistentvolumeclaims"
-    until(lambda: [child["kind"] for child in twin.get(kinds, "-l", "skep.dev/honeypot")] == ["PersistentVolumeClaim"])
+    children = ["get", kinds, "-l", "skep.dev/honeypot", "-o", "jsonpath={.items[*].kind}"]
+    until(lambda: twin.kubectl(*children) == "PersistentVolumeClaim", "the children to go")
     session = evidence.sealed(marker)
     assert session.metadata["end_reason"] == "shutdown" and "/root/left" in session.changes
 
     successor = honeypots({**SMALL, "evidence": {"size": "6Gi"}}, name=twin.name, namespace=twin.namespace)
     assert successor.evidence.path == evidence.path and session.is_sealed
     assert successor.ssh("hostname").stdout == hostname
-    assert "resize" in successor.events()["ClaimNotGrown"]
+    assert "resize" in until(lambda: successor.events().get("ClaimNotGrown"), "the Event")
     assert not hp.evidence.sessions(marker)
 
 
@@ -195,4 +196,4 @@ def test_pods_go_when_no_listener_comes_back(abandoned):
     assert "No node can take" in abandoned.wait("Stalled", reason="Unschedulable")["message"]
     assert abandoned.condition("Contained")["status"] == "Unknown"
     until(lambda: not abandoned.sandboxes(), "the sandbox pods to go", timeout=180)
-    assert "SandboxesReaped" in abandoned.events()
+    until(lambda: "SandboxesReaped" in abandoned.events())

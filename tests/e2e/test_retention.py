@@ -53,7 +53,7 @@ def test_old_evidence_goes_and_a_file_stays_while_a_session_refers_to_it(honeypo
         hp.skep("verify")
     until(lambda: not any(evidence.path.glob("files/*")), "the last session's file to go")
     until(lambda: '"path":"journal/' in hp.logs(), "today's journal to go")
-    assert hp.metric("skep_evidence_removed_total", reason="expired") >= 5
+    until(lambda: hp.metric("skep_evidence_removed_total", reason="expired") >= 5)
 
 
 def test_a_flood_loses_its_own_evidence_within_the_size(small, marker):
@@ -65,7 +65,7 @@ def test_a_flood_loses_its_own_evidence_within_the_size(small, marker):
     until(lambda: not small.evidence.sessions("flood0") and used(small.evidence) < 0.8 * 8 * MIB, "the clearing")
     assert small.evidence.sessions("flood4")
     assert len(small.evidence.file(other.changes[f"/tmp/{marker}"]["sha256"])) == 300000
-    assert small.metric("skep_evidence_removed_total", reason="space") >= 2
+    until(lambda: small.metric("skep_evidence_removed_total", reason="space") >= 2)
     assert small.metric("skep_evidence_capacity_bytes") == 8 * MIB
     until(lambda: 0 <= small.metric("skep_evidence_bytes") - used(small.evidence) < MIB / 4, "the gauge")
     small.skep("verify")
@@ -82,7 +82,7 @@ def test_a_source_may_add_only_its_allowance_to_the_journal(small):
         assert refused.recv(100) == b""
     assert len(small.evidence.journal("mcp.request", src_ip=NOISY)) == served
     assert len(small.evidence.journal("evidence.gap", src_ip=NOISY, reason="limit")) == 1
-    assert small.metric("skep_connections_ignored_total", kind="over_allowance") == 2
+    until(lambda: small.metric("skep_connections_ignored_total", kind="over_allowance") == 2)
     assert Mcp(small, OTHER).send("ping").status == 200
 
 
@@ -232,4 +232,4 @@ def test_a_real_volume_is_cleared_before_its_bytes_or_inodes_run_out(tiny):
         evidence.sealed(f"large{number}")
         until(has_room, "free bytes")
     assert not evidence.sessions("large0")
-    assert hp.metric("skep_sessions_closed_total", reason="client_closed") >= 32
+    until(lambda: hp.metric("skep_sessions_closed_total", reason="client_closed") >= 32)

@@ -79,7 +79,7 @@ def test_monitors_and_health_checks_are_only_counted(proxied):
         with pytest.raises(paramiko.AuthenticationException):
             log_in(proxied, header, "root", source)
     until(lambda: proxied.metric("skep_connections_ignored_total", kind="health_check") == 3)
-    assert proxied.metric("skep_connections_ignored_total", kind="ignored_source") == 2
+    until(lambda: proxied.metric("skep_connections_ignored_total", kind="ignored_source") == 2)
     assert len(proxied.evidence.journal("connection.opened")) == before
 
 

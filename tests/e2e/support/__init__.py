@@ -3,7 +3,8 @@
 from .canary import Canary
 from .evidence import Evidence, Session, of_type
 from .honeypot import Honeypot, Honeypots
-from .lab import NODE, ROOT, SOURCES, VISITOR, apply, get, image, kubectl, lab, policies, restart, run, skep, until
+from .lab import NODE, ROOT, SOURCES, VISITOR, apply, image, kubectl, lab, policies, restart, run, skep, until
+from .objects import get
 from .openssh import OpenSSH
 from .terminal import Terminal, output, python
 

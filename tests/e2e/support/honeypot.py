@@ -17,7 +17,6 @@ from .lab import (
     NODE,
     VISITOR,
     apply,
-    get,
     kubectl,
     lab,
     pid_on_node,
@@ -26,6 +25,7 @@ from .lab import (
     skep,
     until,
 )
+from .objects import get
 
 # As key=value,...: put on every Honeypot, for an operator that was started with --selector.
 LABELS = dict(pair.split("=") for pair in os.environ.get("SKEP_TEST_LABELS", "").split(",") if pair)
@@ -76,7 +76,7 @@ class Honeypot:
             found = self.condition(kind)
             return found.get("status") == status and reason in (None, found["reason"]) and found
 
-        return until(holds, f"{self.name} to have {kind}={status} {reason or ''}", timeout, interval=0.7)
+        return until(holds, f"{self.name} to have {kind}={status} {reason or ''}", timeout)
 
     def wait_ready(self):
         """Waits for Ready, and until the Service leads to the listener. Makes no connection."""

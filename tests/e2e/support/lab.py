@@ -40,15 +40,6 @@ def kubectl(*args, **options):
     return run("kubectl", *args, **options).stdout
 
 
-def get(*args):
-    """`kubectl get` as parsed JSON: an object, the list of items for a kind, or None if the object is absent."""
-    text = kubectl("get", *args, "--ignore-not-found", "-o", "json")
-    if not text:
-        return None
-    found = json.loads(text)
-    return found.get("items", found)
-
-
 def apply(*objects, namespace=None):
     """Applies objects that are given as dicts."""
     where = ["-n", namespace] if namespace else []

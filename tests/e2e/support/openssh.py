@@ -1,7 +1,8 @@
 """A real OpenSSH server in a lab pod, on the sandbox's image, to compare a Honeypot with."""
 
 from .honeypot import Honeypot
-from .lab import apply, get, image, until
+from .lab import apply, image, until
+from .objects import get
 
 START = """
 useradd --create-home --shell /bin/bash alice
