@@ -3,6 +3,7 @@
 import random
 import secrets
 import shutil
+from http.client import HTTPException
 from urllib.parse import urlsplit
 
 import pytest
@@ -121,7 +122,7 @@ def pytest_runtest_makereport():
         for honeypot in (honeypot for honeypots in in_use for honeypot in honeypots.made):
             try:
                 text = honeypot.describe()
-            except AssertionError as error:
+            except (AssertionError, OSError, HTTPException) as error:
                 text = str(error)
             report.sections.append((f"Honeypot {honeypot.namespace}/{honeypot.name}", text))
     return report

@@ -23,6 +23,7 @@ def abandoned(module_honeypots):
     honeypot = module_honeypots(SMALL)
     with honeypot.paramiko() as client:
         assert client.exec_command("echo here")[1].read() == b"here\n"
+        until(lambda: honeypot.sandboxes("claimed"), "the pod's label")
         dying = honeypot.listener
         honeypot.signal_listener("STOP")
         honeypot.patch({"listener": {"nodeSelector": {"no": "where"}}}, wait=False)

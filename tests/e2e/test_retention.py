@@ -182,15 +182,15 @@ def test_no_command_runs_while_the_volume_takes_no_writes_and_it_recovers(tiny, 
     assert client.call(f"echo {marker}") == f"{marker}\n"
     with fault(evidence):
         hp.wait("Ready", "False", "VolumeUnwritable")
-        assert hp.metric("skep_recording") == 0
-        assert client.send("ping").status == 404
+        until(lambda: hp.metric("skep_recording") == 0)
+        until(lambda: client.send("ping").status == 404, "the session's end")
         assert Mcp(hp).initialize().call("echo ran") == "[fork: Resource temporarily unavailable]"
         assert "ran" not in hp.ssh("echo ran", user=f"u{marker}", check=False).stdout
         assert f'"username":"u{marker}"' in hp.logs()
     hp.wait("Ready")
     assert evidence.sealed(marker).metadata["end_reason"] == "not_recording"
     assert hp.ssh("echo again").stdout == "again\n"
-    assert hp.metric("skep_recording") == 1
+    until(lambda: hp.metric("skep_recording") == 1)
 
 
 def test_what_the_witness_saw_while_the_volume_was_full_is_collected_once_it_is_not(tiny, marker):

@@ -9,7 +9,7 @@ from functools import cache
 from http.client import HTTPSConnection
 from urllib.parse import urlencode, urlsplit
 
-from .lab import kubectl
+from .lab import kubectl, until
 
 WORDS = argparse.ArgumentParser("get")
 WORDS.add_argument("kind")
@@ -35,6 +35,15 @@ def resource(kind):
     return next(it for it in known if kind in (it["name"], it["singularName"], *it.get("shortNames", [])))
 
 
+def ask(path):
+    """The status and the body, or None if the server asks for a retry, as it does while it starts."""
+    address, trust, headers = server()
+    with closing(HTTPSConnection(address, context=trust, timeout=120)) as connection:
+        connection.request("GET", path, headers=headers)
+        answer = connection.getresponse()
+        return None if answer.getheader("Retry-After") else (answer.status, answer.read())
+
+
 def get(*words):
     """Takes the words of `kubectl get`. Gives an object, the list of items for a kind, or None if there is none."""
     asked = WORDS.parse_args(words)
@@ -44,13 +53,11 @@ def get(*words):
         parts += ["namespaces", asked.namespace]
     path = "/".join([*parts, kind["name"], asked.name]).rstrip("/")
     query = urlencode({"labelSelector": asked.labels, "fieldSelector": asked.fields})
-    address, trust, headers = server()
-    with closing(HTTPSConnection(address, context=trust, timeout=120)) as connection:
-        connection.request("GET", f"/{path}?{query}", headers=headers)
-        answer = connection.getresponse()
-        text = answer.read()
-    if answer.status == 404:
+    status, text = until(lambda: ask(f"/{path}?{query}"), "the API server to have time", interval=1)
+    if status == 404:
         return None
-    assert answer.status == 200, f"{path} gave {answer.status}: {text}"
+    assert status == 200, f"{path} gave {status}: {text}"
     found = json.loads(text)
-    return found.get("items", found) or None
+    if asked.name:
+        return found
+    return [{"apiVersion": found["apiVersion"], "kind": kind["kind"], **item} for item in found["items"]] or None
