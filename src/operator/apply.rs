@@ -28,7 +28,8 @@ type Key = (String, Option<String>, String);
 /// The last write of a child, as long as nobody has changed it since.
 struct Settled {
     wanted: String,
-    live: Arc<DynamicObject>,
+    /// `None` until the write is answered. A watch may tell of a later change sooner, and then takes the entry away.
+    live: Option<Arc<DynamicObject>>,
     at: Instant,
 }
 
@@ -46,7 +47,8 @@ impl Applier {
     pub fn notice(&self, kind: &str, seen: &ObjectMeta) -> bool {
         let key = (kind.to_owned(), seen.namespace.clone(), seen.name.clone().unwrap_or_default());
         let mut settled = self.settled.locked();
-        let news = settled.get(&key).is_none_or(|last| last.live.metadata.resource_version != seen.resource_version);
+        let written = settled.get(&key).and_then(|last| last.live.as_ref());
+        let news = written.is_none_or(|live| live.metadata.resource_version != seen.resource_version);
         if news {
             settled.remove(&key);
         }
@@ -81,10 +83,15 @@ impl Applier {
     ) -> Result<Arc<DynamicObject>, Problem> {
         let key = (child.resource.kind.clone(), child.namespace.clone(), child.name.clone());
         let wanted = fingerprint(&child.manifest().to_string());
-        if let Some(last) =
-            self.settled.locked().get(&key).filter(|last| last.wanted == wanted && last.at.elapsed() < RESYNC)
+        let at = Instant::now();
         {
-            return Ok(last.live.clone());
+            let mut settled = self.settled.locked();
+            let last = settled.get(&key).filter(|last| last.wanted == wanted && last.at.elapsed() < RESYNC);
+            if let Some(live) = last.and_then(|last| last.live.clone()) {
+                return Ok(live);
+            }
+            settled.retain(|_, last| last.at.elapsed() < RESYNC);
+            settled.insert(key.clone(), Settled { wanted, live: None, at });
         }
 
         let api = match &child.namespace {
@@ -100,9 +107,9 @@ impl Applier {
         live.managed_fields_mut().clear();
 
         let live = Arc::new(live);
-        let mut settled = self.settled.locked();
-        settled.retain(|_, last| last.at.elapsed() < RESYNC);
-        settled.insert(key, Settled { wanted, live: live.clone(), at: Instant::now() });
+        if let Some(ours) = self.settled.locked().get_mut(&key).filter(|entry| entry.at == at) {
+            ours.live = Some(live.clone());
+        }
         Ok(live)
     }
 }
@@ -143,4 +150,63 @@ async fn write(api: Api<DynamicObject>, child: &Child, live: Option<DynamicObjec
         applied = api.replace(&child.name, &PostParams::default(), &applied).await?;
     }
     Ok(applied)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use hyper::Response;
+    use k8s_openapi::api::core::v1::ResourceQuota;
+    use kube::client::Body;
+
+    use super::*;
+    use crate::operator::identity::Identity;
+
+    fn quota(version: &str) -> ObjectMeta {
+        let (namespace, name) = (Some("n".into()), Some("q".into()));
+        ObjectMeta { namespace, name, resource_version: Some(version.into()), ..ObjectMeta::default() }
+    }
+
+    /// Its API server has no objects.
+    fn applier() -> Applier {
+        let absent = tower::service_fn(|_| async {
+            let status = json!({"status": "Failure", "reason": "NotFound", "code": 404}).to_string();
+            Ok::<_, Infallible>(Response::builder().status(404).body(Body::from(status.into_bytes())).unwrap())
+        });
+        Applier::new(Client::new(absent, "n"))
+    }
+
+    /// Whether a pass writes the quota. The write makes version 1, and `meanwhile` runs before it is answered.
+    async fn writes(applier: &Applier, meanwhile: impl FnOnce()) -> bool {
+        let id = Identity { namespace: "n".into(), name: "hp".into(), uid: "u".into() };
+        let child = Child::new::<ResourceQuota>(&id, Some("n"), "q", json!({}));
+        let mut written = false;
+        let write = |_, _| async {
+            written = true;
+            meanwhile();
+            Ok(DynamicObject { types: None, metadata: quota("1"), data: json!({}) })
+        };
+        assert!(applier.settle(&child, write).await.is_ok());
+        written
+    }
+
+    #[tokio::test]
+    async fn a_child_is_written_again_only_after_a_change_by_someone_else() {
+        let applier = applier();
+        assert!(writes(&applier, || ()).await);
+        assert!(!applier.notice("ResourceQuota", &quota("1")));
+        assert!(!writes(&applier, || ()).await);
+        assert!(applier.notice("ResourceQuota", &quota("2")));
+        assert!(writes(&applier, || ()).await);
+    }
+
+    #[tokio::test]
+    async fn a_change_that_is_seen_before_the_write_is_answered_is_repaired() {
+        let applier = applier();
+        assert!(writes(&applier, || assert!(applier.notice("ResourceQuota", &quota("2")))).await);
+        assert!(writes(&applier, || applier.forget("ResourceQuota")).await);
+        assert!(writes(&applier, || ()).await);
+        assert!(!writes(&applier, || ()).await);
+    }
 }

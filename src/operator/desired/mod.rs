@@ -36,7 +36,12 @@ pub struct Child {
 }
 
 impl Child {
-    fn new<K: Resource<DynamicType = ()>>(id: &Identity, namespace: Option<&str>, name: &str, body: Value) -> Self {
+    pub(super) fn new<K: Resource<DynamicType = ()>>(
+        id: &Identity,
+        namespace: Option<&str>,
+        name: &str,
+        body: Value,
+    ) -> Self {
         Self {
             resource: ApiResource::erase::<K>(&()),
             namespace: namespace.map(str::to_owned),
