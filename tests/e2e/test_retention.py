@@ -11,7 +11,7 @@ from pathlib import Path
 import paramiko
 import pytest
 
-from support import SOURCES, Evidence, apply, kubectl, lab, run, until
+from support import SOURCES, Evidence, apply, get, kubectl, lab, run, until
 from support.lab import LAB_DIR
 from support.mcp import Mcp
 
@@ -110,7 +110,7 @@ def real_volume(namespace, options):
         namespace=namespace,
     )
     kubectl("-n", namespace, "wait", "pvc/tiny", "--for=jsonpath={.status.phase}=Bound", "--timeout=90s")
-    uid = json.loads(kubectl("-n", namespace, "get", "pvc/tiny", "-o", "json"))["metadata"]["uid"]
+    uid = get("-n", namespace, "pvc", "tiny")["metadata"]["uid"]
     path = LAB_DIR / "run/volumes" / f"{namespace}_tiny_{uid}"
     lab("node", "mount", "-t", "tmpfs", "-o", f"{options},mode=777", "tiny", path)
     try:
@@ -182,8 +182,9 @@ def test_no_command_runs_while_the_volume_takes_no_writes_and_it_recovers(tiny, 
     assert client.call(f"echo {marker}") == f"{marker}\n"
     with fault(evidence):
         hp.wait("Ready", "False", "VolumeUnwritable")
-        until(lambda: hp.metric("skep_recording") == 0)
-        until(lambda: client.send("ping").status == 404, "the session's end")
+        # Both follow the status at the listener's next tick, which comes each second.
+        until(lambda: hp.metric("skep_recording") == 0, "the gauge", timeout=5)
+        until(lambda: client.send("ping").status == 404, "the session's end", timeout=5)
         assert Mcp(hp).initialize().call("echo ran") == "[fork: Resource temporarily unavailable]"
         assert "ran" not in hp.ssh("echo ran", user=f"u{marker}", check=False).stdout
         assert f'"username":"u{marker}"' in hp.logs()
