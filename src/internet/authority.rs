@@ -20,6 +20,7 @@ use tokio::io::AsyncReadExt;
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::call::{Call, Io};
+use super::raw::Overheard;
 use crate::api::host_and_port;
 use crate::event::Body;
 use crate::evidence::private;
@@ -68,10 +69,15 @@ impl Authority {
         self.public.clone()
     }
 
-    /// Shakes hands with a client that has sent `start`. If that fails, those bytes are recorded.
-    pub async fn accept(&self, start: Vec<u8>, client: Box<dyn Io>, call: &mut Call) -> Option<Box<dyn Io>> {
-        let (reader, writer) = tokio::io::split(client);
-        let whole = tokio::io::join(Cursor::new(start.clone()).chain(reader), writer);
+    /// Shakes hands with a client that has sent `start`. The error is the first of what was read.
+    pub async fn accept<'a>(
+        &self,
+        start: Vec<u8>,
+        client: Box<dyn Io + 'a>,
+        call: &mut Call,
+    ) -> Result<Box<dyn Io + 'a>, Vec<u8>> {
+        let (read, (reader, writer)) = (Overheard::default(), tokio::io::split(client));
+        let whole = read.tap(tokio::io::join(Cursor::new(start).chain(reader), writer));
         let handshake = async {
             let hello = LazyConfigAcceptor::new(Acceptor::default(), whole).await.ok()?;
             call.server_name = hello.client_hello().server_name().map(str::to_lowercase);
@@ -81,14 +87,11 @@ impl Authority {
             }
             let name = call.server_name.as_ref().unwrap_or(&call.host);
             let server = call.allowance.take_certificate(name, call.kind()).then(|| self.server(name))??;
-            hello.into_stream(server).await.ok()
+            hello.into_stream(server).await.inspect_err(|error| call.note_broken_tls(error)).ok()
         };
-        let Some(stream) = handshake.await else {
-            let _ = call.sent("tcp", &start);
-            return None;
-        };
+        let stream = handshake.await.ok_or_else(|| read.take())?;
         call.is_tls = true;
-        Some(Box::new(stream))
+        Ok(Box::new(stream))
     }
 
     fn server(&self, name: &str) -> Option<Arc<ServerConfig>> {

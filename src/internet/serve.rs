@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::authority::Authority;
 use super::call::{Call, Io};
 use super::http::Web;
-use super::raw::{SILENCE_TIMEOUT, keep_first_bytes};
+use super::raw::{FirstBytes, SILENCE_TIMEOUT};
 use super::smtp::{self, Opening};
 use super::sniff::{Spoken, sniff};
 use crate::event::Body;
@@ -37,8 +37,17 @@ pub(super) struct Services {
 }
 
 impl Services {
-    pub async fn serve(&self, client: impl Io + 'static, mut call: Call) {
-        let (mut client, mut opening) = (Box::new(client) as Box<dyn Io>, Opening::Greeting);
+    /// Reads until the client's end, whatever becomes of the service.
+    pub async fn serve(&self, mut client: impl Io, mut call: Call) {
+        let mut first_bytes = FirstBytes::default();
+        let unread = self.converse(Box::new(&mut client), &mut call, &mut first_bytes).await;
+        call.is_tls = false;
+        first_bytes.see_out(unread, client, &call).await;
+    }
+
+    /// Returns what was read of a handshake that failed.
+    async fn converse(&self, mut client: Box<dyn Io + '_>, call: &mut Call, first_bytes: &mut FirstBytes) -> Vec<u8> {
+        let mut opening = Opening::Greeting;
         // Round again for what TLS holds.
         let unread = loop {
             let greeting = GREETINGS.iter().find_map(|(ports, text)| ports.contains(&call.port).then_some(*text));
@@ -54,29 +63,30 @@ impl Services {
                 _ => Spoken::Other,
             };
             if spoken == Spoken::Tls {
-                let Some(inner) = self.authority.accept(start, client, &mut call).await else { return };
-                client = inner;
+                client = match self.authority.accept(start, client, call).await {
+                    Ok(inner) => inner,
+                    Err(read) => return read,
+                };
                 continue;
             }
             let (reader, writer) = tokio::io::split(&mut client);
             let mut whole = tokio::io::join(Cursor::new(start).chain(reader), writer);
             match spoken {
-                Spoken::Http => break self.web.serve(whole, &call).await,
-                Spoken::Smtp => match smtp::serve(whole, &call, opening).await {
+                Spoken::Http => break self.web.serve(whole, call).await,
+                Spoken::Smtp => match smtp::serve(whole, call, opening).await {
                     smtp::Ending::StartTls => opening = Opening::Resumed,
                     smtp::Ending::Over(unread) => break unread,
                 },
                 _ => {
                     let _ = whole.write_all(greeting.unwrap_or_default().as_bytes()).await;
-                    let unread =
-                        if call.port == dns::PORT { self.resolve(&mut whole, &call).await } else { Vec::new() };
-                    keep_first_bytes(Cursor::new(unread).chain(whole), &call).await;
+                    let unread = if call.port == dns::PORT { self.resolve(&mut whole, call).await } else { Vec::new() };
+                    first_bytes.keep(Cursor::new(unread).chain(whole), call, SILENCE_TIMEOUT).await;
                     break Vec::new();
                 }
             }
         };
-        let _ = client.shutdown().await;
-        keep_first_bytes(Cursor::new(unread).chain(client), &call).await;
+        first_bytes.see_out(unread, client, call).await;
+        Vec::new()
     }
 
     /// DNS over TCP. Returns what was read and is no query.

@@ -130,8 +130,10 @@ def test_a_fetcher_that_cannot_be_reached_is_reported_and_its_url_is_tried_again
     chain = f"type filter hook input priority 0; ip saddr {listener} drop"
     in_network_of(fetcher(hp), "nft -f -", input=f"table ip cut {{ chain c {{ {chain}; }}; }}")
     try:
-        [event] = visit(hp, f"{marker}-cut", url)
-        assert (event["answered_by"], event["fetch_error"]) == ("default", "the fetcher cannot be reached")
+        hp.ssh(f"for n in 1 2 3 4; do curl -s {url} & done; wait # {marker}-cut")
+        events = hp.evidence.sealed(f"{marker}-cut").events("http.requested")
+        answers = [(event["answered_by"], event["fetch_error"]) for event in events]
+        assert answers == [("default", "the fetcher cannot be reached")] * 4
         until(lambda: "FetcherUnreachable" in hp.events(), "the warning")
     finally:
         in_network_of(fetcher(hp), "nft delete table ip cut")
@@ -169,7 +171,7 @@ def test_through_a_proxy_and_after_a_restart_the_hour_still_counts(hp, origin, s
     with tinyproxy(PROXY, tmp_path, {"only-there.test": ALLOWED}) as proxy:
         hp.kubectl("create", "secret", "generic", "proxy", f"--from-literal=url={proxy}\n")
         unsent = hp.evidence.sessions("the fetcher cannot be reached")
-        requests = int(hp.metric("skep_fetches_total")) - len(unsent)
+        requests = int(hp.metric("skep_fetches_total")) - sum(len(it.events("fetch.started")) for it in unsent)
         fetch = {"proxySecret": "proxy", "infrastructure": [PROXY], "maxRequestsPerHour": requests + 5}
         hp.patch({"internet": {"fetch": fetch}})
         hp.kubectl("rollout", "status", "deployment/hp-fetcher")

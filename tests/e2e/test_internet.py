@@ -191,6 +191,50 @@ def test_what_is_sent_as_the_visit_ends_is_recorded(hp, marker):
     assert sent == {f"{marker}-{n}\n" for n in range(1, 41)}
 
 
+@pytest.mark.parametrize(
+    ("port", "act", "kept", "is_broken"),
+    [
+        (465, "tls.recv(99), tls.sendall(b'half a line')", {"kind": "smtp", "data": "half a line"}, False),
+        (995, "tls.recv(99), tls.sendall(b'whole'), garble()", {"kind": "tls", "data": "whole"}, True),
+        (4444, "tls.sendall(b'with the handshake'), garble()", {}, True),
+    ],
+)
+def test_tls_that_is_not_ended_properly_loses_nothing_in_silence(hp, marker, port, act, kept, is_broken):
+    script = f"""
+import os, socket, ssl
+plain = socket.create_connection(("cut.test", {port}))
+plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+garble = lambda: os.write(tls.fileno(), b"no record of TLS")
+with ssl.create_default_context().wrap_socket(plain, server_hostname="cut.test") as tls:
+    {act}
+"""
+    hp.ssh(f"python3 # {marker}", input=script)
+    session = hp.evidence.sealed(marker)
+    assert session.events("network.sent", target=f"cut.test:{port}", **kept)
+    assert ["broke TLS" in gap["detail"] for gap in session.events("evidence.gap")] == [True] * is_broken
+
+
+@pytest.mark.parametrize(("others", "kept", "bound"), [("close", 4, "first 4 datagrams"), ("fileno", 0, "64 UDP")])
+def test_a_udp_socket_is_heard_however_many_others_were_closed(hp, marker, others, kept, bound):
+    script = f"""
+import contextlib, socket
+def dial(port):
+    s = socket.socket(type=socket.SOCK_DGRAM)
+    s.connect(("{FAR}", port))
+    return s
+first, held = dial(123), []
+for port in [53] * 100 + [124] * 100:
+    held.append(dial(port)), held[-1].{others}()
+with contextlib.suppress(ConnectionRefusedError):
+    for _ in range(5):
+        first.send(b"beacon")
+"""
+    hp.ssh(f"python3 # {marker}", input=script)
+    session = hp.evidence.sealed(marker)
+    [gap] = session.events("evidence.gap")
+    assert len(session.events("network.sent", data="beacon")) == kept and bound in gap["detail"]
+
+
 def test_a_socket_stays_the_one_that_was_made_and_reports_what_was_dialled(box):
     script = f"""
 import asyncio, errno, os, select, socket

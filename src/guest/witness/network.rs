@@ -51,6 +51,13 @@ struct Flow {
     is_heard: bool,
 }
 
+impl Flow {
+    /// UDP tells of no close, but the port of the visitor's end is then free.
+    fn is_closed(&self) -> bool {
+        self.socket.peer_addr().and_then(UdpSocket::bind).is_ok()
+    }
+}
+
 impl Network {
     pub fn new(resolver: UdpSocket, shared: Arc<Shared>) -> Self {
         Self {
@@ -161,12 +168,21 @@ impl Network {
             return Ok(());
         }
         self.flows.push_back(Flow { socket: far.into(), target, process, is_heard: true });
-        if self.flows.len() > MAX_FLOWS
-            && let Some(mut oldest) = self.flows.pop_front()
-        {
-            self.hear(&mut oldest);
+        if self.flows.len() > MAX_FLOWS {
+            self.give_up_a_flow();
         }
         Ok(())
+    }
+
+    /// One that the visitor has closed, or else the oldest.
+    fn give_up_a_flow(&mut self) {
+        let closed = self.flows.iter().position(Flow::is_closed);
+        if closed.is_none() {
+            self.shared.backlog.gap(Gap::Limit, "over 64 UDP sockets were connected at once; the oldest were cut off");
+        }
+        if let Some(mut flow) = self.flows.remove(closed.unwrap_or(0)) {
+            self.hear(&mut flow);
+        }
     }
 
     /// Says whether it was kept.

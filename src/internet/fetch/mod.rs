@@ -135,6 +135,7 @@ impl Fetching {
         call: &Call,
         deadline: Instant,
     ) -> Result<(Outcome, Option<Capture>), NotFetched> {
+        let mut has_waited = false;
         let _over = loop {
             let under_way = {
                 let (mut history, now) = (self.history.locked(), Time::now());
@@ -142,12 +143,15 @@ impl Fetching {
                 match history.look_up(url, now) {
                     Lookup::Known(outcome) => return Ok((outcome, None)),
                     Lookup::UnderWay(over) => over,
+                    // Were each to try in turn, the last would meet its deadline, which counts as the URL's own failure.
+                    Lookup::New if has_waited && *self.is_unreachable.locked() => return Err(NotFetched::Unreachable),
                     Lookup::New => {
                         break history.begin(url, call.source_address(), now, &self.spec, take_url)?.drop_guard();
                     }
                 }
             };
             in_time(deadline, call, under_way.cancelled()).await?;
+            has_waited = true;
         };
         let mut content = Content::new(call.recorder(), Via::Fetch);
         let requested = match call.record(Body::FetchStarted { url: url.as_str().into() }) {

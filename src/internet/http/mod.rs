@@ -6,7 +6,7 @@ mod sites;
 mod url;
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{FutureExt, TryStreamExt};
@@ -18,25 +18,22 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
-use tokio_util::io::{InspectReader, ReaderStream};
+use tokio_util::io::ReaderStream;
 use tracing::Instrument;
 
 pub(super) use self::sites::Sites;
 use super::call::{Call, Io};
 use super::fetch::{Fetched, Fetching};
+use super::raw::Overheard;
 use super::sniff::{Spoken, sniff};
-use crate::Locked;
 use crate::event::{Body, HttpRequest};
 use crate::recorder::content::Arrival;
-use crate::wire::FIRST_BYTES;
 
 /// Of a request's line and headers together.
 const HEAD_LIMIT: usize = 64 * 1024;
 /// Each read of a fetched file goes to another thread and back.
 const FILE_PIECE: usize = 128 * 1024;
 
-/// The first bytes that were read since the last request was whole.
-type Recent = Arc<Mutex<Vec<u8>>>;
 type Payload = BoxBody<Bytes, io::Error>;
 
 pub(super) struct Web {
@@ -47,13 +44,10 @@ pub(super) struct Web {
 impl Web {
     /// Returns what was read and is no request.
     pub async fn serve(self: &Arc<Self>, client: impl Io, call: &Call) -> Vec<u8> {
-        // hyper takes a head out of its buffer before it finds fault with the URL or the framing.
-        let recent = Recent::default();
-        let client = InspectReader::new(client, |data| {
-            let mut recent = recent.locked();
-            let room = FIRST_BYTES - recent.len();
-            recent.extend(data.get(..room).unwrap_or(data));
-        });
+        // Since the last request was whole. hyper takes a head out of its buffer before it finds fault with the URL or
+        // the framing.
+        let recent = Overheard::default();
+        let client = recent.tap(client);
         // In a task of its own, a request is recorded even if its connection breaks.
         let service = service_fn(|request| {
             let answering = self.clone().answer(request, call.clone(), recent.clone()).in_current_span();
@@ -63,7 +57,7 @@ impl Web {
         builder.half_close(true).title_case_headers(true).max_buf_size(HEAD_LIMIT).header_read_timeout(None);
         let mut connection = builder.serve_connection(TokioIo::new(client), service);
         let outcome = std::future::poll_fn(|context| connection.poll_without_shutdown(context)).await;
-        let (unread, recent) = (connection.into_parts().read_buf, std::mem::take(&mut *recent.locked()));
+        let (unread, recent) = (connection.into_parts().read_buf, recent.take());
         let Some(error) = outcome.err().filter(hyper::Error::is_parse) else { return unread.into() };
         if error.is_parse_too_large() {
             call.allowance.refuse("a request had more than 64 KiB or 100 headers, and was refused; its start is kept");
@@ -81,14 +75,14 @@ impl Web {
         self: Arc<Self>,
         request: Request<Incoming>,
         call: Call,
-        recent: Recent,
+        recent: Overheard,
     ) -> io::Result<Response<Payload>> {
         let (mut head, body) = request.into_parts();
         let host = call.server_name.as_ref().unwrap_or(&call.host);
         let dialled = url::Dialled { host, port: call.port, is_tls: call.is_tls };
         let url = url::meant(&head.uri, head.headers.get(HOST).map(|host| host.as_bytes()), dialled);
         let (content, arrival) = body::receive(body, &mut head.headers, &call).await;
-        recent.locked().clear();
+        recent.take();
         let is_plain_get = head.method == Method::GET && content.length() == 0 && arrival == Arrival::Whole;
         let mut capture = content.finish(url.as_str().into(), arrival);
 

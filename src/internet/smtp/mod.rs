@@ -49,7 +49,12 @@ pub(super) async fn serve(client: impl Io, call: &Call, opening: Opening) -> End
         let _ = client.write_all(format!("220 {} ESMTP Postfix\r\n", server.name).as_bytes()).await;
     }
     let mut starts_tls = false;
-    while let Ok(1..) = (&mut client).take(LINE_LIMIT).read_until(b'\n', &mut line).await {
+    loop {
+        // TLS that is closed without notice ends in an error, and what came before it still counts.
+        let _ = (&mut client).take(LINE_LIMIT).read_until(b'\n', &mut line).await;
+        if line.is_empty() {
+            break;
+        }
         let step = dialogue.hear(&line);
         let is_content = matches!(step, Step::Content(_));
         let is_in_bounds = if is_content { call.allowance.take_bytes(LINE_COST) } else { server.note_command(&line) };

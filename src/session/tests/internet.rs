@@ -82,6 +82,64 @@ async fn what_a_service_cannot_take_is_kept_from_its_first_byte() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_is_sent_after_a_silence_is_recorded_for_as_long_as_the_connection_takes_it() {
+    let rig = Rig::new(json!({"internet": {}, "limits": {"idleTimeout": "1h"}}), 1).0;
+    let bad_handshake = "\x16\x03\x01\0\x04\x02\0\0\0";
+    for opening in ["", "hello\n", "GET / HTTP/1.0\r\n\r\n", "HELO a\r\nQUIT\r\n", bad_handshake] {
+        let visit = rig.visit(1);
+        let mut client = dial(&visit, 4444);
+        client.write_all(opening.as_bytes()).await.unwrap();
+        for beacon in ["one", "two"] {
+            sleep(Duration::from_secs(45)).await;
+            client.write_all(beacon.as_bytes()).await.unwrap();
+        }
+        drop(client);
+        let record = visit.leave();
+        record.end_reason().await;
+        let sent = record.field("network.sent", "data");
+        assert!(sent.ends_with(&[json!("one"), json!("two")]) && gaps(&record) == "[]", "{opening:?}: {sent:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handshake_that_fails_is_kept_as_first_bytes_however_it_came() {
+    let rig = online();
+    for rest in ["payload".into(), "x".repeat(5000)] {
+        let visit = rig.visit(1);
+        let mut client = dial(&visit, 443);
+        client.write_all(b"\x16\x03").await.unwrap();
+        sleep(Duration::from_secs(2)).await;
+        client.write_all(rest.as_bytes()).await.unwrap();
+        drop(client);
+        let record = visit.leave();
+        record.end_reason().await;
+        assert_eq!(record.field("network.sent", "data"), [format!("\x16\x03{rest:.4094}")]);
+        assert_eq!(gaps(&record).contains("first 4096 bytes"), rest.len() > 4094);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_client_is_greeted_only_where_the_server_speaks_first() {
+    let rig = online();
+    let visit = rig.visit(1);
+    for (port, start) in [(21, "220 "), (22, "SSH-"), (23, "logi"), (110, "+OK "), (143, "* OK"), (4444, "")] {
+        let mut greeting = String::new();
+        dial(&visit, port).take(4).read_to_string(&mut greeting).await.unwrap();
+        assert_eq!(greeting, start);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_has_a_hundred_recipients_and_the_record_says_so() {
+    let rig = online();
+    let visit = rig.visit(1);
+    let dialogue = format!("HELO a\r\nMAIL FROM:<a>\r\n{}DATA\r\n.\r\n", "RCPT TO:<b>\r\n".repeat(101));
+    assert_eq!(exchange(&visit, 25, dialogue.as_bytes()).await.matches("\n452 ").count(), 1);
+    assert_eq!(visit.record.field("mail.sent", "to"), [json!(vec!["b"; 100])]);
+    assert!(gaps(&visit.record).contains("100 recipients"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_forward_whose_server_does_not_read_is_closed_and_so_frees_its_connection() {
     let rig = online();
     let (visit, began, (mut client, near), (far, _unread)) = (rig.visit(1), Instant::now(), duplex(64), duplex(64));
