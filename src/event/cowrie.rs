@@ -206,7 +206,12 @@ mod tests {
                 answered_by: answered_by.into(),
                 response_sha256: Some("0".into()),
                 fetch_error: fetch_error.map(Into::into),
-                process: Some(crate::event::Dialler { pid: 1, uid: 0, executable: "x".into() }),
+                process: Some(crate::event::Dialler {
+                    pid: 1,
+                    uid: 0,
+                    executable: "x".into(),
+                    executable_base64: None,
+                }),
                 ..HttpRequest::default()
             };
             let event = Event::new(Origin::none("n", "h"), 1, None, Body::HttpRequested(request.into()));

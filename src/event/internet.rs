@@ -12,6 +12,9 @@ pub struct Dialler {
     pub pid: u32,
     pub uid: u32,
     pub executable: Text,
+    /// Its exact bytes, if they are not UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub executable_base64: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,8 +51,14 @@ pub struct HttpRequest {
 pub struct Mail {
     /// The envelope's sender.
     pub from: Text,
+    /// Its exact bytes, if they are not UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from_base64: Option<String>,
     /// The envelope's recipients.
     pub to: Vec<Text>,
+    /// The exact bytes of each, if one is not UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to_base64: Option<Vec<String>>,
     /// Of the message, which is in `files/<sha256>`. Absent if the envelope was given up without one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,

@@ -11,8 +11,6 @@ mod time;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -155,9 +153,7 @@ impl Exact {
             }
             Body::ProcessStarted(process) | Body::ProcessRunning(process) => {
                 exact.executable_base64 = process.executable.exact();
-                if process.argv.iter().any(|argument| argument.exact().is_some()) {
-                    exact.argv_base64 = Some(process.argv.iter().map(|a| BASE64_STANDARD.encode(a.bytes())).collect());
-                }
+                exact.argv_base64 = Text::all_exact(&process.argv);
             }
             Body::PrivilegeRequested { target, command, password, .. } => {
                 (exact.target_base64, exact.command_base64) = (target.exact(), command.exact());
@@ -169,9 +165,11 @@ impl Exact {
             Body::HttpRequested(request) => {
                 (exact.target_base64, exact.headers_base64) = (request.target.exact(), request.headers.exact());
             }
-            Body::MailLogin { username, password, .. } => {
+            Body::MailLogin { username, password, target, .. } => {
                 (exact.username_base64, exact.password_base64) = (username.exact(), password.exact());
+                exact.target_base64 = target.exact();
             }
+            Body::MailSent(mail) => exact.target_base64 = mail.target.exact(),
             Body::ForwardRequested { target, data, .. } | Body::NetworkSent { target, data, .. } => {
                 exact.target_base64 = target.exact();
                 exact.data_base64 = data.exact();
@@ -188,6 +186,7 @@ impl Exact {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
     use proptest::prelude::*;
 
     use super::*;

@@ -26,6 +26,12 @@ impl Text {
         std::str::from_utf8(&self.0).is_err().then(|| BASE64_STANDARD.encode(&self.0))
     }
 
+    /// The bytes of each in Base64, if any one is not UTF-8.
+    pub(crate) fn all_exact(texts: &[Self]) -> Option<Vec<String>> {
+        let is_needed = texts.iter().any(|text| text.exact().is_some());
+        is_needed.then(|| texts.iter().map(|text| BASE64_STANDARD.encode(&text.0)).collect())
+    }
+
     /// At most the first `limit` bytes.
     pub fn clipped(bytes: &[u8], limit: usize) -> Self {
         bytes.get(..limit).unwrap_or(bytes).into()

@@ -21,6 +21,7 @@ use tokio_rustls::LazyConfigAcceptor;
 
 use super::call::{Call, Io};
 use super::raw::Overheard;
+use super::tls_loss;
 use crate::api::host_and_port;
 use crate::event::Body;
 use crate::evidence::private;
@@ -77,7 +78,8 @@ impl Authority {
         call: &mut Call,
     ) -> Result<Box<dyn Io + 'a>, Vec<u8>> {
         let (read, (reader, writer)) = (Overheard::default(), tokio::io::split(client));
-        let whole = read.tap(tokio::io::join(Cursor::new(start).chain(reader), writer));
+        let whole = tokio::io::join(Cursor::new(start).chain(reader), writer);
+        let whole = tls_loss::watch(call.allowance.clone(), read.tap(whole));
         let handshake = async {
             let hello = LazyConfigAcceptor::new(Acceptor::default(), whole).await.ok()?;
             call.server_name = hello.client_hello().server_name().map(str::to_lowercase);
@@ -87,7 +89,7 @@ impl Authority {
             }
             let name = call.server_name.as_ref().unwrap_or(&call.host);
             let server = call.allowance.take_certificate(name, call.kind()).then(|| self.server(name))??;
-            hello.into_stream(server).await.inspect_err(|error| call.note_broken_tls(error)).ok()
+            hello.into_stream(server).await.inspect_err(|error| tls_loss::note_fault(&call.allowance, error)).ok()
         };
         let stream = handshake.await.ok_or_else(|| read.take())?;
         call.is_tls = true;

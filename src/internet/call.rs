@@ -1,6 +1,5 @@
 //! What a service is given with a connection: who dialled what, where it is recorded, and what the session has left.
 
-use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -58,13 +57,6 @@ impl Call {
     pub fn captured(&self, capture: Option<Capture>) {
         let record = |capture| self.recorder().record(&self.source, Budget::FinalContent, Body::FileCaptured(capture));
         capture.map(record);
-    }
-
-    /// rustls keeps to itself what it has read along with a fault, even what it has decrypted.
-    pub fn note_broken_tls(&self, error: &io::Error) {
-        if error.kind() == io::ErrorKind::InvalidData {
-            self.allowance.refuse("a client refused or broke TLS; what it sent with that is not kept decrypted");
-        }
     }
 
     pub fn sent(&self, kind: &str, data: &[u8]) -> Result<(), Reason> {

@@ -15,6 +15,7 @@ mod relay;
 mod serve;
 mod smtp;
 mod sniff;
+mod tls_loss;
 mod uplink;
 
 use std::io;

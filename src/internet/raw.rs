@@ -10,8 +10,9 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::io::InspectReader;
 
 use super::call::{Call, Io};
+use super::tls_loss;
 use crate::Locked;
-use crate::wire::FIRST_BYTES;
+use crate::wire::{FIRST_BYTES, FIRST_BYTES_READ};
 
 /// A client that waits for an answer gets none, and a script must go on before its command is out of time.
 pub(super) const SILENCE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -42,7 +43,7 @@ impl FirstBytes {
         }
         let mut rest = Vec::with_capacity(FIRST_BYTES);
         while hear(&mut client, &mut rest, call, patience).await {
-            call.allowance.refuse("only the first 4096 bytes are kept of a connection in an unknown protocol");
+            call.allowance.refuse("only the first 4096 bytes, in up to 8 events, are kept of an unknown protocol");
             rest.clear();
         }
     }
@@ -56,12 +57,11 @@ impl FirstBytes {
 
 /// Says whether anything came.
 async fn hear(mut client: impl AsyncRead + Unpin, into: &mut Vec<u8>, call: &Call, patience: Duration) -> bool {
-    let read = client.read_buf(into).inspect_err(|error| call.note_broken_tls(error));
+    let read = client.read_buf(into).inspect_err(|error| tls_loss::note_fault(&call.allowance, error));
     matches!(timeout(patience, read).await, Ok(Ok(1..)))
 }
 
-/// A copy of the first bytes that a library has read, in case it finds fault with them. It holds one more than is
-/// kept, so that the record says when there were more.
+/// A copy of the first bytes that a library has read, in case it finds fault with them.
 #[derive(Clone, Default)]
 pub(super) struct Overheard(Arc<Mutex<Vec<u8>>>);
 
@@ -70,7 +70,7 @@ impl Overheard {
         let copy = self.0.clone();
         InspectReader::new(client, move |data| {
             let mut copy = copy.locked();
-            let room = FIRST_BYTES + 1 - copy.len();
+            let room = FIRST_BYTES_READ - copy.len();
             copy.extend(data.get(..room).unwrap_or(data));
         })
     }

@@ -101,6 +101,7 @@ impl Services {
             let _ = timeout(SILENCE_TIMEOUT, reading).await;
             let query = frame.get(2..).and_then(Query::parse).filter(|_| call.allowance.take_exchange());
             let Some(query) = query else { return frame };
+            query.loss().map(|detail| call.allowance.refuse(detail));
             let (reply, target) = (query.answer(self.seed), query.name.into());
             if call.record(Body::NetworkAnswered { kind: "dns".into(), target, count: 1 }).is_ok() {
                 let _ = client.write_all(&[&(reply.len() as u16).to_be_bytes(), &*reply].concat()).await;

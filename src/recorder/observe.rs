@@ -254,7 +254,8 @@ fn named(kind: Attempt) -> String {
 }
 
 pub(crate) fn dialler(wire::Process { pid, uid, executable, .. }: wire::Process) -> Dialler {
-    Dialler { pid, uid, executable: Text::clipped(&executable, PATH_LIMIT) }
+    let executable = Text::clipped(&executable, PATH_LIMIT);
+    Dialler { pid, uid, executable_base64: executable.exact(), executable }
 }
 
 fn process(process: wire::Process) -> event::Process {

@@ -4,6 +4,8 @@ use std::net::Ipv4Addr;
 
 pub const PORT: u16 = 53;
 const MAX_NAME: usize = 255;
+/// Room for what resolvers put behind a question: EDNS, with a cookie.
+const OPTIONS: usize = 64;
 /// 198.18.0.0/15, which is set aside for tests and leads nowhere.
 const RANGE: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
 const HOST_BITS: u32 = 17;
@@ -48,6 +50,12 @@ impl<'a> Query<'a> {
 
     pub fn is_for_ipv6(&self) -> bool {
         self.kind == AAAA
+    }
+
+    /// What the record must say if the query holds more than a question and its options.
+    pub fn loss(&self) -> Option<&'static str> {
+        let behind = self.packet.len() - 12 - self.question.len();
+        (behind > OPTIONS).then_some("a DNS query had over 64 bytes behind its question; only its name is kept")
     }
 
     pub fn denial(&self) -> Vec<u8> {

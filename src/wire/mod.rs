@@ -35,6 +35,8 @@ pub const EVIDENCE_CHANNEL: Channel = 0;
 
 /// The most that is kept of what a visitor sends in a datagram, or in no protocol that Skep speaks.
 pub(crate) const FIRST_BYTES: usize = 4096;
+/// One more than is kept, so that the record can say when there were more.
+pub(crate) const FIRST_BYTES_READ: usize = FIRST_BYTES + 1;
 /// The witness numbers the box's connections from here.
 pub(crate) const FIRST_DIALLED: Channel = 1 << 31;
 

@@ -197,6 +197,7 @@ def test_what_is_sent_as_the_visit_ends_is_recorded(hp, marker):
         (465, "tls.recv(99), tls.sendall(b'half a line')", {"kind": "smtp", "data": "half a line"}, False),
         (995, "tls.recv(99), tls.sendall(b'whole'), garble()", {"kind": "tls", "data": "whole"}, True),
         (4444, "tls.sendall(b'with the handshake'), garble()", {}, True),
+        (993, r"tls.recv(99), os.write(tls.fileno(), b'\x17\3\3\x40\0 half a record')", {}, True),
     ],
 )
 def test_tls_that_is_not_ended_properly_loses_nothing_in_silence(hp, marker, port, act, kept, is_broken):
@@ -210,7 +211,7 @@ with ssl.create_default_context().wrap_socket(plain, server_hostname="cut.test")
 """
     hp.ssh(f"python3 # {marker}", input=script)
     session = hp.evidence.sealed(marker)
-    assert session.events("network.sent", target=f"cut.test:{port}", **kept)
+    assert not kept or session.events("network.sent", target=f"cut.test:{port}", **kept)
     assert ["broke TLS" in gap["detail"] for gap in session.events("evidence.gap")] == [True] * is_broken
 
 
@@ -233,6 +234,24 @@ with contextlib.suppress(ConnectionRefusedError):
     session = hp.evidence.sealed(marker)
     [gap] = session.events("evidence.gap")
     assert len(session.events("network.sent", data="beacon")) == kept and bound in gap["detail"]
+
+
+@pytest.mark.parametrize(
+    ("act", "lost"),
+    [
+        ("udp.sendto(bytes(4096), (far, 9)), udp.sendto(query + bytes(64), (far, 53))", None),
+        ("udp.sendto(bytes(4097), (far, 9))", "4096 bytes of a datagram"),
+        ("udp.connect((far, 9)), udp.send(bytes(4097))", "4096 bytes of a datagram"),
+        ("udp.sendto(query + bytes(65), (far, 53)), udp.recv(99)", "DNS query"),
+    ],
+)
+def test_the_record_says_when_a_datagram_held_more_than_is_kept(hp, marker, act, lost):
+    query = b"id\1\0\0\1\0\0\0\0\0\0\1a\4test\0\0\1\0\1"
+    script = f"import socket; udp, far, query = socket.socket(type=socket.SOCK_DGRAM), '{FAR}', {query}; {act}"
+    hp.ssh(f"python3 # {marker}", input=script)
+    session = hp.evidence.sealed(marker)
+    assert [len(event["data"]) for event in session.events("network.sent")] == [4096] * ("bytes(409" in act)
+    assert [lost in gap["detail"] for gap in session.events("evidence.gap")] == [True] * bool(lost)
 
 
 def test_a_socket_stays_the_one_that_was_made_and_reports_what_was_dialled(box):

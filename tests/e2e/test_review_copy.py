@@ -201,9 +201,11 @@ def test_stix_is_valid_for_the_oasis_libraries(store):
     empty = read("export", "--format", "stix", store=store).stdout
     made = visit(store)
     made.indicators["urls"] = ["http://example.com/it's\\a b/${arch}/ä%#a#b", "tftp://[2001:db8::1]/x"]
+    made.indicators["urls"].append("http://a.test/?u=http://[::1]/")
     made.leave()
-    real = read("export", "--format", "stix").stdout
-    for text in [empty, read("export", "--format", "stix", store=store).stdout, real]:
+    odd, real = read("export", "--format", "stix", store=store).stdout, read("export", "--format", "stix").stdout
+    assert "tftp://[2001:db8::1]/x" in odd and "http://a.test/?u=http://%5B::1%5D/" in odd
+    for text in [empty, odd, real]:
         stix2.parse(text, allow_custom=False, version="2.1")
         result = stix2validator.validate_string(text, stix2validator.ValidationOptions(version="2.1"))
         assert result.is_valid, [str(error) for error in result.errors]

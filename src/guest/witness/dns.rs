@@ -4,7 +4,7 @@ use std::io;
 use std::net::UdpSocket;
 
 use crate::wire::dns::{self, Query};
-use crate::wire::{FIRST_BYTES, layout};
+use crate::wire::{FIRST_BYTES_READ, layout};
 
 /// Asks for the root's name servers, which any resolver answers somehow.
 pub const ROOT_QUERY: &[u8] = b"\x5a\x17\x01\x00\x00\x01\0\0\0\0\0\0\0\0\x02\0\x01";
@@ -19,7 +19,7 @@ pub fn bind() -> io::Result<UdpSocket> {
 
 /// `reply` is given each datagram, and returns what is to be sent back.
 pub fn serve(socket: &UdpSocket, mut reply: impl FnMut(Result<Query, &[u8]>) -> Option<Vec<u8>>) {
-    let mut packet = [0; FIRST_BYTES];
+    let mut packet = [0; FIRST_BYTES_READ];
     for _ in 0..BATCH {
         let Ok((length, asker)) = socket.recv_from(&mut packet) else { return };
         let packet = packet.get(..length).unwrap_or_default();

@@ -14,7 +14,7 @@ use super::dns;
 use super::shared::Shared;
 use crate::Locked;
 use crate::wire::dns::{PORT, Query, address_of};
-use crate::wire::{ASSURED_CONNECTIONS, Attempt, Gap, Observation, Process, Raw};
+use crate::wire::{ASSURED_CONNECTIONS, Attempt, FIRST_BYTES, Gap, Observation, Process, Raw};
 
 /// The most TCP connections that are open at once.
 const MAX_OPEN: usize = 128;
@@ -98,6 +98,9 @@ impl Network {
     }
 
     fn resolve(&mut self, query: &Query) -> Vec<u8> {
+        if let Some(detail) = query.loss() {
+            self.shared.backlog.gap(Gap::Limit, detail);
+        }
         let name = Raw::copy_from_slice(&query.name);
         match self.seed.filter(|_| self.has_room_for(Attempt::Dns, &name)) {
             Some(seed) => {
@@ -186,7 +189,7 @@ impl Network {
     }
 
     /// Says whether it was kept.
-    pub fn sent(&mut self, target: SocketAddr, data: Raw, process: Process) -> bool {
+    pub fn sent(&mut self, target: SocketAddr, mut data: Raw, process: Process) -> bool {
         let target = self.named(target);
         let kept = self.datagrams.entry(target.clone()).or_default();
         if *kept == DATAGRAMS {
@@ -194,6 +197,10 @@ impl Network {
             return false;
         }
         *kept += 1;
+        if data.len() > FIRST_BYTES {
+            self.shared.backlog.gap(Gap::Limit, "only the first 4096 bytes of a datagram are kept");
+            data.truncate(FIRST_BYTES);
+        }
         self.shared.backlog.record(Observation::Sent { target, data, process }, None);
         true
     }

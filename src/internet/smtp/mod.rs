@@ -59,7 +59,8 @@ pub(super) async fn serve(client: impl Io, call: &Call, opening: Opening) -> End
         let is_content = matches!(step, Step::Content(_));
         let is_in_bounds = if is_content { call.allowance.take_bytes(LINE_COST) } else { server.note_command(&line) };
         // What a client has sent behind STARTTLS would be lost, so the command is then refused.
-        starts_tls = step == Step::StartTls && !call.is_tls && client.buffer().is_empty();
+        starts_tls =
+            step == Step::StartTls && opening == Opening::Greeting && !call.is_tls && client.buffer().is_empty();
         let is_last = !is_in_bounds || starts_tls || step == Step::Quit;
         let abandoned = dialogue.take_abandoned().map(|envelope| server.mail(envelope, Arrival::BrokenOff));
         let Ok(reply) = abandoned.transpose().and_then(|_| server.reply(step, starts_tls)) else { break };
@@ -134,8 +135,10 @@ impl Server<'_> {
         let mut message = std::mem::replace(&mut self.message, Content::new(call.recorder(), Via::Network));
         let _ = message.append(&std::mem::take(&mut self.unwritten));
         let capture = message.finish(format!("smtp://{}", target.lossy()).into(), arrival);
-        let (sha256, to) = (capture.as_ref().map(|it| it.sha256.clone()), to.into_iter().map(Text::from).collect());
-        let mail = Mail { from: from.into(), to, sha256, target, process: call.process.clone() };
+        let (from, to): (Text, Vec<Text>) = (from.into(), to.into_iter().map(Text::from).collect());
+        let (from_base64, to_base64) = (from.exact(), Text::all_exact(&to));
+        let sha256 = capture.as_ref().map(|it| it.sha256.clone());
+        let mail = Mail { from, from_base64, to, to_base64, sha256, target, process: call.process.clone() };
         let recorded = call.record(Body::MailSent(mail.into()));
         call.captured(capture);
         recorded

@@ -120,7 +120,8 @@ fn address(address: IpAddr) -> Thing {
 
 /// STIX takes only URLs that RFC 3986 allows, and a shell script's need not be such.
 fn uri(url: &str) -> String {
-    let (start, rest) = url.split_at(url.find("://[").and_then(|_| url.find(']')).map_or(0, |end| end + 1));
+    let has_ipv6_host = url.split_once("://").is_some_and(|(_, host)| host.starts_with('['));
+    let (start, rest) = url.split_at(url.find(']').filter(|_| has_ipv6_host).map_or(0, |end| end + 1));
     let (mut uri, mut fragment) = (start.to_owned(), false);
     for (index, byte) in rest.bytes().enumerate() {
         let allowed = match byte {

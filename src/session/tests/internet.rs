@@ -140,6 +140,41 @@ async fn a_message_has_a_hundred_recipients_and_the_record_says_so() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_envelope_that_is_not_utf8_is_kept_exactly() {
+    let rig = online();
+    let visit = rig.visit(1);
+    exchange(&visit, 25, b"HELO a\r\nMAIL FROM:<\xff>\r\nRCPT TO:<b>\r\nRCPT TO:<\xfe>\r\nDATA\r\n.\r\n").await;
+    assert_eq!(visit.record.field("mail.sent", "from_base64"), ["/w=="]);
+    assert_eq!(visit.record.field("mail.sent", "to_base64"), [json!(["Yg==", "/g=="])]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn starttls_is_taken_once_even_if_no_tls_follows() {
+    let rig = online();
+    let visit = rig.visit(1);
+    let (mut client, mut replies) = (dial(&visit, 25), String::new());
+    for _ in 0..2 {
+        client.write_all(b"STARTTLS\r\n").await.unwrap();
+        sleep(Duration::from_secs(2)).await;
+    }
+    client.shutdown().await.unwrap();
+    client.read_to_string(&mut replies).await.unwrap();
+    assert_eq!(replies.lines().map(|line| &line[..3]).collect::<Vec<_>>(), ["220", "220", "454"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_record_says_when_a_query_held_more_than_its_name_and_options() {
+    let rig = online();
+    for extra in [64, 65] {
+        let visit = rig.visit(1);
+        let query = [&b"id\x01\0\0\x01\0\0\0\0\0\0\x04test\0\0\x01\0\x01"[..], &vec![0; extra]].concat();
+        exchange(&visit, 53, &[&[0, query.len() as u8], &query[..]].concat()).await;
+        assert!(visit.record.field("network.answered", "target").contains(&json!("test")));
+        assert_eq!(gaps(&visit.record).contains("DNS query"), extra > 64);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_forward_whose_server_does_not_read_is_closed_and_so_frees_its_connection() {
     let rig = online();
     let (visit, began, (mut client, near), (far, _unread)) = (rig.visit(1), Instant::now(), duplex(64), duplex(64));

@@ -4,7 +4,7 @@ use std::net::SocketAddrV4;
 
 use crate::guest::init::caller::Caller;
 use crate::guest::init::syscalls::{Held, Syscall};
-use crate::wire::FIRST_BYTES;
+use crate::wire::FIRST_BYTES_READ;
 
 /// The most pieces that the kernel takes for one message.
 const MAX_PIECES: u64 = 1024;
@@ -48,7 +48,7 @@ impl Message {
     pub fn first_bytes(&self, caller: &Caller) -> Option<Vec<u8>> {
         let mut data = Vec::new();
         for &(address, length) in &self.pieces {
-            data.extend(caller.read(address, length.min((FIRST_BYTES - data.len()) as u64) as usize)?);
+            data.extend(caller.read(address, length.min((FIRST_BYTES_READ - data.len()) as u64) as usize)?);
         }
         Some(data)
     }
