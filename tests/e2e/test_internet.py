@@ -197,7 +197,7 @@ def test_what_is_sent_as_the_visit_ends_is_recorded(hp, marker):
         (465, "tls.recv(99), tls.sendall(b'half a line')", {"kind": "smtp", "data": "half a line"}, False),
         (995, "tls.recv(99), tls.sendall(b'whole'), garble()", {"kind": "tls", "data": "whole"}, True),
         (4444, "tls.sendall(b'with the handshake'), garble()", {}, True),
-        (993, r"tls.recv(99), os.write(tls.fileno(), b'\x17\3\3\x40\0 half a record')", {}, True),
+        (993, r"tls.recv(99), os.write(tls.fileno(), b'\x17\3\3\x40\0 half a record')", None, True),
     ],
 )
 def test_tls_that_is_not_ended_properly_loses_nothing_in_silence(hp, marker, port, act, kept, is_broken):
@@ -211,7 +211,7 @@ with ssl.create_default_context().wrap_socket(plain, server_hostname="cut.test")
 """
     hp.ssh(f"python3 # {marker}", input=script)
     session = hp.evidence.sealed(marker)
-    assert not kept or session.events("network.sent", target=f"cut.test:{port}", **kept)
+    assert kept is None or session.events("network.sent", target=f"cut.test:{port}", **kept)
     assert ["broke TLS" in gap["detail"] for gap in session.events("evidence.gap")] == [True] * is_broken
 
 

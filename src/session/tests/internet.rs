@@ -148,6 +148,13 @@ async fn an_envelope_that_is_not_utf8_is_kept_exactly() {
     assert_eq!(visit.record.field("mail.sent", "to_base64"), [json!(["Yg==", "/g=="])]);
 }
 
+#[test]
+fn a_diallers_program_that_is_not_utf8_is_kept_exactly() {
+    let recorded = |process| json!(crate::recorder::observe::dialler(process))["executable_base64"].clone();
+    assert_eq!(recorded(Process { executable: b"/\xff".to_vec().into(), ..dialler() }), "L/8=");
+    assert_eq!(recorded(dialler()), json!(null));
+}
+
 #[tokio::test(start_paused = true)]
 async fn starttls_is_taken_once_even_if_no_tls_follows() {
     let rig = online();
