@@ -165,11 +165,9 @@ impl Exact {
             Body::HttpRequested(request) => {
                 (exact.target_base64, exact.headers_base64) = (request.target.exact(), request.headers.exact());
             }
-            Body::MailLogin { username, password, target, .. } => {
+            Body::MailLogin { username, password, .. } => {
                 (exact.username_base64, exact.password_base64) = (username.exact(), password.exact());
-                exact.target_base64 = target.exact();
             }
-            Body::MailSent(mail) => exact.target_base64 = mail.target.exact(),
             Body::ForwardRequested { target, data, .. } | Body::NetworkSent { target, data, .. } => {
                 exact.target_base64 = target.exact();
                 exact.data_base64 = data.exact();

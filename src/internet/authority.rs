@@ -1,6 +1,6 @@
 //! The CA that boxes trust, and the server's side of TLS, with a certificate for whichever name is asked for.
 
-use std::io::{self, Cursor};
+use std::io;
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -16,11 +16,10 @@ use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::server::{Acceptor, NoServerSessionStorage};
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncReadExt;
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::call::{Call, Io};
-use super::raw::Overheard;
+use super::raw::{Overheard, put_back};
 use super::tls_loss;
 use crate::api::host_and_port;
 use crate::event::Body;
@@ -77,9 +76,8 @@ impl Authority {
         client: Box<dyn Io + 'a>,
         call: &mut Call,
     ) -> Result<Box<dyn Io + 'a>, Vec<u8>> {
-        let (read, (reader, writer)) = (Overheard::default(), tokio::io::split(client));
-        let whole = tokio::io::join(Cursor::new(start).chain(reader), writer);
-        let whole = tls_loss::watch(call.allowance.clone(), read.tap(whole));
+        let read = Overheard::default();
+        let whole = tls_loss::watch(call.allowance.clone(), read.tap(put_back(start, client)));
         let handshake = async {
             let hello = LazyConfigAcceptor::new(Acceptor::default(), whole).await.ok()?;
             call.server_name = hello.client_hello().server_name().map(str::to_lowercase);

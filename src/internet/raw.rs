@@ -55,6 +55,12 @@ impl FirstBytes {
     }
 }
 
+/// The client, with what has been read of it to be read again.
+pub(super) fn put_back(read: Vec<u8>, client: impl Io) -> impl Io {
+    let (reader, writer) = tokio::io::split(client);
+    tokio::io::join(Cursor::new(read).chain(reader), writer)
+}
+
 /// Says whether anything came.
 async fn hear(mut client: impl AsyncRead + Unpin, into: &mut Vec<u8>, call: &Call, patience: Duration) -> bool {
     let read = client.read_buf(into).inspect_err(|error| tls_loss::note_fault(&call.allowance, error));

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::authority::Authority;
 use super::call::{Call, Io};
 use super::http::Web;
-use super::raw::{FirstBytes, SILENCE_TIMEOUT};
+use super::raw::{FirstBytes, SILENCE_TIMEOUT, put_back};
 use super::smtp::{self, Opening};
 use super::sniff::{Spoken, sniff};
 use crate::event::Body;
@@ -69,8 +69,7 @@ impl Services {
                 };
                 continue;
             }
-            let (reader, writer) = tokio::io::split(&mut client);
-            let mut whole = tokio::io::join(Cursor::new(start).chain(reader), writer);
+            let mut whole = put_back(start, &mut client);
             match spoken {
                 Spoken::Http => break self.web.serve(whole, call).await,
                 Spoken::Smtp => match smtp::serve(whole, call, opening).await {
