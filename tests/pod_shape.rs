@@ -46,7 +46,6 @@ spec:
     - name: witness
       image: registry.test/skep:1
       command: [/skep-guest, witness]
-      lifecycle: {postStart: {exec: {command: [/skep-guest, install]}}}
       resources:
         requests: {cpu: 10m, memory: 16Mi, ephemeral-storage: 1Mi}
         limits: {cpu: "1", memory: 256Mi, ephemeral-storage: 96Mi}
@@ -62,7 +61,10 @@ spec:
       terminationMessagePolicy: FallbackToLogsOnError
     - name: box
       image: registry.test/box:2
-      command: [/run/initramfs/init]
+      command:
+        - sh
+        - -c
+        - until [ -x /run/initramfs/init ]; do sleep 0.02 2>/dev/null || sleep 1; done; exec /run/initramfs/init
       workingDir: /
       resources:
         requests: {cpu: 10m, memory: 32Mi, ephemeral-storage: 16Mi}

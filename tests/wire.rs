@@ -220,6 +220,7 @@ fn questions_keep_their_bytes() {
         (Question::Interfaces, "00000001 04"),
         (Question::Connect { channel: 1, address: "127.0.0.1:80".parse().unwrap() }, "00000008 0501007f00000150"),
         (Question::IsBusy, "00000001 06"),
+        (Question::IsUntouched, "00000001 07"),
     ]);
 }
 

@@ -49,6 +49,8 @@ pub(crate) struct SandboxAdditions {
     pub remember: Span,
     /// How long a pod is kept for a visitor who has left a process running or a job scheduled.
     pub linger: Span,
+    /// Answer a command without a pod, once it has been seen to give the same answer in several and to do nothing else.
+    pub replay: bool,
     /// In the order of the released `files`.
     pub files: Vec<BaitAdditions>,
 }

@@ -111,6 +111,12 @@ event_types! {
         #[serde(default, skip_serializing_if = "is_false")]
         inferred: bool,
     },
+    /// The command that has just started is not run. Under `sandbox.replay` it gets the answer that it always has.
+    "command.replayed" => CommandReplayed {
+        command_id: u64,
+        /// The session in which it really ran, and which has its processes.
+        replayed_from: String,
+    },
     /// A command ended.
     "command.finished" => CommandFinished(Finished),
     /// One version of a file is in `files/<sha256>`.

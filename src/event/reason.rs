@@ -63,6 +63,7 @@ reasons! {
     Displaced "displaced" "It made room for another pod: it only lingered, or the pool was full and its source had the most.",
     Unreadable "unreadable" "A process that init may not read tried to connect or send, and was refused.",
     Undisguised "undisguised" "The disguise was off, in whole or in part, so the visitor could see the node.",
+    Crowded "crowded" "So many visitors waited for a pod that this one could not have had one in time.",
     Damaged "damaged" "Neither the session's metadata nor any of its events can be read.",
 }
 

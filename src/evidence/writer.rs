@@ -159,7 +159,7 @@ impl SessionWriter {
             files.insert(name.to_owned(), sha256_of_file(&self.directory.join(name))?);
         }
         // Most sessions are a bare login, which the journal has too: not worth waiting for the disk.
-        if metadata.pod.is_some() {
+        if metadata.pod.is_some() || metadata.counts.commands > 0 {
             let captured = captures.iter().take(SYNCED_CAPTURES).map(|name| self.store.capture_path(name));
             for path in SEALED.iter().map(|name| self.directory.join(name)).chain(captured) {
                 File::open(path).and_then(|file| file.sync_data()).unwrap_or_else(|error| {

@@ -12,6 +12,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use rustix::fs::Stat;
 use rustix::io::retry_on_intr;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
@@ -82,6 +83,9 @@ pub enum Request {
         id: u32,
     },
     IsBusy {
+        id: u32,
+    },
+    IsUntouched {
         id: u32,
     },
     /// Lists and kills every process, and spawns no more.
@@ -176,6 +180,24 @@ pub enum Call {
     Seen(Observation),
     /// No call of a visitor's: init wants these mounts gone, before there is a visitor.
     Detach(Vec<Raw>),
+    /// No call either. It is answered with the [`Edition`] of each file that could be deleted now with nothing lost.
+    ListStored,
+}
+
+/// A file, until its content, its mode or one of its names changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Edition {
+    pub device: u64,
+    pub inode: u64,
+    pub changed_nanos: i64,
+    pub size: u64,
+}
+
+impl From<&Stat> for Edition {
+    fn from(stat: &Stat) -> Self {
+        let changed_nanos = stat.st_ctime.wrapping_mul(1_000_000_000).wrapping_add(stat.st_ctime_nsec as i64);
+        Self { device: stat.st_dev, inode: stat.st_ino, changed_nanos, size: stat.st_size as u64 }
+    }
 }
 
 pub struct Link {

@@ -36,7 +36,7 @@ pub fn main() -> ExitCode {
         [DECOYS_NAME] => decoys::run(),
         [HELPER, tool, ..] => return tools::run(tool, env::args_os().skip(3).collect()),
         [_, "witness"] => witness::run(),
-        [_, "install"] => witness::install(),
+        [_, "installed"] => witness::await_installation(),
         [_, "attach"] => witness::attach(),
         _ => Err(io::Error::other("this program runs only inside a sandbox pod, which starts it")),
     };

@@ -57,17 +57,19 @@ pub fn fork() -> io::Result<Option<u32>> {
     check(unsafe { libc::fork() }).map(|pid| (pid > 0).then_some(pid as u32))
 }
 
-/// Uses up process ids, by threads that end at once.
+/// Uses up process ids, by clones that fail once they have one: there is nowhere to put their descriptor.
 pub fn skip_pids(count: u32) {
-    use libc::{CLONE_FILES, CLONE_FS, CLONE_SIGHAND, CLONE_THREAD, CLONE_VFORK, CLONE_VM};
+    use libc::{CLONE_FILES, CLONE_FS, CLONE_PIDFD, CLONE_SIGHAND, CLONE_VFORK, CLONE_VM};
     extern "C" fn end(_: *mut libc::c_void) -> c_int {
         0
     }
     let (mut stack, flags) =
-        ([0u128; 256], CLONE_VM | CLONE_VFORK | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD);
+        ([0u128; 256], CLONE_VM | CLONE_VFORK | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_PIDFD);
     for _ in 0..count {
-        // SAFETY: the thread touches only its own stack, and this one waits until it has left that.
-        unsafe { libc::clone(end, stack.as_mut_ptr_range().end.cast(), flags, ptr::null_mut()) };
+        // SAFETY: a child, if one did start, touches only its own stack, and this thread waits until it has left that.
+        unsafe {
+            libc::clone(end, stack.as_mut_ptr_range().end.cast(), flags, ptr::null_mut(), ptr::null_mut::<c_int>())
+        };
     }
 }
 

@@ -19,6 +19,7 @@ pub(crate) struct Fanout {
     metrics: Arc<ListenerMetrics>,
     alerts: Arc<Alerts>,
     dropped_total: Option<IntCounter>,
+    replayed_total: Option<IntCounter>,
     internet: Option<InternetMetrics>,
     /// Lines that were dropped since standard output last said so.
     dropped: AtomicU64,
@@ -31,9 +32,10 @@ impl Fanout {
         metrics: Arc<ListenerMetrics>,
         alerts: Arc<Alerts>,
     ) -> Self {
-        let counter = IntCounter::new("log_lines_dropped_total", "Lines that standard output was too slow for.");
         // These fail only where another listener in this process has the same registry.
-        let dropped_total = register(&metrics.registry, counter).ok();
+        let counter = |name, help| register(&metrics.registry, IntCounter::new(name, help)).ok();
+        let dropped_total = counter("log_lines_dropped_total", "Lines that standard output was too slow for.");
+        let replayed_total = counter("commands_replayed_total", "Commands answered without a pod.");
         let internet = InternetMetrics::new(&metrics.registry).ok();
         Self {
             format: config.spec.evidence.log_format,
@@ -41,6 +43,7 @@ impl Fanout {
             metrics,
             alerts,
             dropped_total,
+            replayed_total,
             internet,
             dropped: 0.into(),
         }
@@ -91,6 +94,7 @@ impl Fanout {
             Body::SessionClosed { reason, .. } => add(&metrics.sessions_closed, reason.as_str()),
             Body::SandboxRefused { reason, .. } => add(&metrics.sandbox_refusals, reason.as_str()),
             Body::CommandStarted { .. } => add(&metrics.commands, protocol),
+            Body::CommandReplayed { .. } => self.replayed_total.iter().for_each(IntCounter::inc),
             Body::CommandFinished(finished) if finished.timed_out => metrics.command_timeouts.inc(),
             Body::FileCaptured(capture) => add(&metrics.files, capture.via.as_str()),
             Body::ProcessStarted(_) => metrics.processes.inc(),

@@ -1,6 +1,7 @@
 //! What the pool's tasks share: the roster under its lock, and the deletion of each pod that it retires.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -38,6 +39,8 @@ pub(super) struct Fleet {
     pub targets: Targets,
     /// The witnesses of the pods that have a visitor, by name.
     pub visited: Mutex<HashMap<String, (Site, Link)>>,
+    /// A box has failed to start, as it does in an image that has no `sh`.
+    pub needs_hook: AtomicBool,
     /// For visitors who wait.
     pub changed: Notify,
     /// For the task that starts pods.
@@ -65,6 +68,7 @@ impl Fleet {
             cluster,
             targets,
             visited: Mutex::default(),
+            needs_hook: false.into(),
             changed: Notify::new(),
             wake: Notify::new(),
             stopping: CancellationToken::new(),

@@ -31,7 +31,7 @@ pub(super) struct Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         self.fleet.visited.locked().remove(&self.name);
-        self.fleet.with(|roster, _| roster.retire(&self.name));
+        self.fleet.update(|roster, now| roster.spend(&self.name, now));
     }
 }
 

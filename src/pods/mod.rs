@@ -1,15 +1,17 @@
 //! Sandboxes as pods: their shape, the pool, the proof of containment, the exec stream, and reaping.
 //!
-//! `roster` and `proof` decide, and do nothing themselves. The rest carries that out, on whatever is a `Cluster`.
+//! `roster`, `demand`, `pace` and `proof` decide, and do nothing themselves. The rest carries that out, on whatever is a `Cluster`.
 
 mod api_server;
 mod client;
 mod cluster;
 mod containment;
+mod demand;
 pub(crate) mod description;
 mod exec;
 mod fleet;
 mod lease;
+mod pace;
 mod pool;
 mod proof;
 mod roster;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kube::{Client, ResourceExt};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::api_server::ApiServer;
@@ -30,8 +30,12 @@ use crate::{Locked, random_id};
 
 /// How long a visitor waits for a pod to start.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(60);
-/// Work that a visitor's first command need not compete with waits this long: a label, a replacement.
+/// A pod's replacement waits this long, so that its visitor's first command need not compete with it.
 const REFILL_DELAY: Duration = Duration::from_millis(50);
+/// A pod is labelled as claimed if its visit lasts this much longer. Most do not, and each label costs the node.
+const LABEL_DELAY: Duration = Duration::from_millis(200);
+/// The longest between two looks at the pool.
+const TEND_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Pool {
     fleet: Arc<Fleet>,
@@ -89,11 +93,11 @@ impl Pool {
         let tending = async {
             let mut changes = fleet.cluster.changes();
             loop {
-                self.tend();
+                let next_turn = self.tend();
                 tokio::select! {
                     () = fleet.wake.notified() => {}
                     watched = changes.changed() => watched.ok()?,
-                    () = sleep(Duration::from_secs(1)) => {}
+                    () = sleep_until(next_turn) => {}
                 }
             }
         };
@@ -109,7 +113,7 @@ impl Pool {
     /// Starts no more pods, and deletes the warm ones.
     pub fn stop(&self) {
         self.fleet.stopping.cancel();
-        self.fleet.update(|roster, _| roster.stop());
+        self.fleet.update(|roster, now| roster.stop(now));
     }
 
     /// Returns once the API server has taken every deletion.
@@ -127,9 +131,10 @@ impl Pool {
         });
     }
 
-    fn tend(&self) {
+    /// Returns when it is due again.
+    fn tend(&self) -> Instant {
         let (fleet, metrics) = (&self.fleet, &self.fleet.metrics);
-        let new = fleet.with(|roster, now| {
+        let (new, next_turn) = fleet.with(|roster, now| {
             retire_dead(fleet, roster);
             let pods = fleet.cluster.pods();
             pods.iter()
@@ -140,12 +145,13 @@ impl Pool {
                 metrics.sandboxes.with_label_values(&[label]).set(roster.count(phase) as i64);
             }
             metrics.contained.set(roster.contained(now).is_some_and(|verdict| verdict.ok).into());
-            new
+            (new, roster.next_turn(now).unwrap_or(now + TEND_INTERVAL))
         });
         fleet.changed.notify_waiters();
         for name in new {
             fleet.tasks.spawn(start::start(fleet.clone(), name));
         }
+        next_turn
     }
 }
 
@@ -194,7 +200,10 @@ impl Waiting<'_> {
         tokio::spawn(async move {
             sleep(REFILL_DELAY).await;
             fleet.wake.notify_one();
-            fleet.cluster.mark_claimed(&name).await;
+            sleep(LABEL_DELAY).await;
+            if fleet.with(|roster, _| roster.is_in_use(&name)) {
+                fleet.cluster.mark_claimed(&name).await;
+            }
         });
         Sandbox { pod, attachment, host }
     }

@@ -9,15 +9,15 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::demand::Demand;
+use super::pace::Pace;
 use super::proof::{Closed, Finding, Proof};
 use super::shape::MAX_WARM_AGE;
 use crate::api::Verdict;
 use crate::event::Reason;
 
-/// The most pods that start at once.
-const STARTING: usize = 12;
-/// How long after the last claim the pool keeps what it grew by.
-const SHRINK_AFTER: Duration = Duration::from_secs(10);
+/// The longest that a deletion is put off for the sake of visitors who wait.
+const DELETION_DELAY: Duration = Duration::from_secs(10);
 /// Starts that must fail in a row before visitors are turned away. One may be bad luck.
 const FAILURES: u32 = 2;
 
@@ -43,13 +43,14 @@ pub(super) struct Roster<T> {
     /// Every pod from before it is created until it is gone, whether or not the watch has shown it yet.
     held: HashMap<String, Phase>,
     warm: VecDeque<Warm<T>>,
+    /// Pods that no visitor runs in any more and that wait their turn to be deleted, each with when that began.
+    spent: VecDeque<(String, Instant)>,
     /// Pods to delete, that have not yet been taken for that.
     retired: Vec<String>,
     waiting: VecDeque<Ticket>,
     last_ticket: u64,
-    /// Pods kept warm beyond `wanted`: one for each visitor who lately found none.
-    extra: usize,
-    last_claim: Option<Instant>,
+    demand: Demand,
+    pace: Pace,
     failures: u32,
     not_before: Option<Instant>,
     is_stopped: bool,
@@ -62,6 +63,7 @@ pub(super) enum Phase {
     InUse,
     /// Its visit is over, and it is kept for its evidence.
     Vacated,
+    Spent,
     Leaving,
 }
 
@@ -75,11 +77,12 @@ impl<T> Roster<T> {
             max,
             held: HashMap::new(),
             warm: VecDeque::new(),
+            spent: VecDeque::new(),
             retired: Vec::new(),
             waiting: VecDeque::new(),
             last_ticket: 0,
-            extra: 0,
-            last_claim: None,
+            demand: Demand::default(),
+            pace: Pace::default(),
             failures: 0,
             not_before: None,
             is_stopped: false,
@@ -105,10 +108,8 @@ impl<T> Roster<T> {
         if self.count(Phase::InUse) + self.waiting.len() >= self.max {
             return Err(Reason::MaxSandboxes);
         }
-        if self.ready(now).nth(self.waiting.len()).is_none() {
-            self.extra = self.max.min(self.extra + usize::from(self.wanted > 0));
-        }
-        (self.last_claim, self.last_ticket) = (Some(now), self.last_ticket + 1);
+        self.demand.note(now);
+        self.last_ticket += 1;
         self.waiting.push_back(Ticket(self.last_ticket));
         Ok(Ticket(self.last_ticket))
     }
@@ -146,24 +147,58 @@ impl<T> Roster<T> {
 
     /// The pods to start now. `name` makes up a name for each.
     pub fn plan(&mut self, now: Instant, name: impl FnMut() -> String) -> Vec<String> {
-        if self.last_claim.is_none_or(|claimed| now - claimed > SHRINK_AFTER) {
-            self.extra = 0;
-        }
-        let needed = if self.is_stopped { 0 } else { self.wanted + self.extra + self.waiting.len() };
         self.retain_warm(|warm| now - warm.born < MAX_WARM_AGE);
-        let mut places = 0..;
-        self.retain_warm(|_| places.next() < Some(needed));
+        self.shed_surplus(now);
+        self.release_spent(now);
         if self.is_stopped || self.not_before.is_some_and(|time| now < time) {
             return Vec::new();
         }
         // One pod is needed to learn whether pods start and are contained, and to learn when they are again.
         let in_doubt = !self.proof.has_ever_held() || self.proof.failure().is_some() || self.is_troubled();
-        let starting = self.count(Phase::Starting);
-        let lacking = needed.max(in_doubt.into()).saturating_sub(self.warm.len() + starting);
-        let room = self.max.saturating_sub(self.held.len()).min(STARTING.saturating_sub(starting));
-        let names: Vec<_> = std::iter::repeat_with(name).take(lacking.min(room)).collect();
-        self.held.extend(names.iter().map(|name| (name.clone(), Phase::Starting)));
+        let (starting, is_idle) = (self.count(Phase::Starting), self.demand.is_over(now));
+        let lacking = |needed: usize| needed.saturating_sub(self.warm.len() + starting);
+        let ahead = if self.wanted > 0 { self.wanted + self.demand.ahead(now) } else { 0 };
+        // With visitors about, the pods that nobody waits for start one by one.
+        let urgent = lacking((self.waiting.len() + if is_idle { ahead } else { 0 }).max(in_doubt.into()));
+        let refill = lacking(self.waiting.len() + ahead).min(self.pace.may_refill(now).into());
+        let room = self.max.saturating_sub(self.held.len()).min(self.pace.window().saturating_sub(starting));
+        let names: Vec<_> = std::iter::repeat_with(name).take(urgent.max(refill).min(room)).collect();
+        for name in &names {
+            self.held.insert(name.clone(), Phase::Starting);
+            self.pace.starting(now);
+        }
         names
+    }
+
+    /// When [`Roster::plan`] may have more to do, though nothing has changed.
+    pub fn next_turn(&self, now: Instant) -> Option<Instant> {
+        self.pace.next_turn(now)
+    }
+
+    fn shed_surplus(&mut self, now: Instant) {
+        while self.warm.len() > self.wanted + self.waiting.len()
+            && (self.wanted == 0 || self.demand.is_over(now))
+            && let Some(warm) = self.warm.pop_back()
+        {
+            self.spend(&warm.name, now);
+        }
+    }
+
+    /// A deletion takes the node about half as much as a start, so it waits while visitors do, if there is room.
+    fn release_spent(&mut self, now: Instant) {
+        while let Some((name, since)) = self.spent.front().cloned() {
+            let staying = self.held.len() - self.count(Phase::Leaving);
+            let is_pressing = now - since >= DELETION_DELAY
+                || staying + self.pace.window() >= self.max
+                || self.is_stopped
+                || self.proof.failure().is_some();
+            if !(is_pressing || self.waiting.is_empty() && self.pace.may_delete(now)) {
+                return;
+            }
+            self.spent.pop_front();
+            self.pace.deleting(now);
+            self.retire(&name);
+        }
     }
 
     /// Takes a pod in as warm, or gives it back if its probe no longer counts.
@@ -171,12 +206,13 @@ impl<T> Roster<T> {
         if !self.proof.admit(&warm.name, closed, now) {
             return Some(warm);
         }
+        self.pace.started(now - warm.born, self.count(Phase::Starting));
         (self.failures, self.not_before) = (0, None);
         self.health = Some(Verdict::good("Available", "Sandbox pods start."));
         self.held.insert(warm.name.clone(), Phase::Warm);
         self.warm.push_back(warm);
         if self.is_stopped {
-            self.stop();
+            self.stop(now);
         }
         None
     }
@@ -236,7 +272,18 @@ impl<T> Roster<T> {
         }
     }
 
-    pub fn retire(&mut self, name: &str) {
+    /// Has a pod deleted in its turn.
+    pub fn spend(&mut self, name: &str, now: Instant) {
+        self.held.insert(name.into(), Phase::Spent);
+        self.spent.push_back((name.into(), now));
+        self.release_spent(now);
+    }
+
+    pub fn is_in_use(&self, name: &str) -> bool {
+        self.held.get(name) == Some(&Phase::InUse)
+    }
+
+    fn retire(&mut self, name: &str) {
         self.warm.retain(|warm| warm.name != name);
         if self.held.insert(name.into(), Phase::Leaving) != Some(Phase::Leaving) {
             self.retired.push(name.into());
@@ -252,9 +299,10 @@ impl<T> Roster<T> {
     }
 
     /// Starts no more pods, and keeps none warm.
-    pub fn stop(&mut self) {
+    pub fn stop(&mut self, now: Instant) {
         self.is_stopped = true;
         self.retain_warm(|_| false);
+        self.release_spent(now);
     }
 }
 
@@ -270,7 +318,7 @@ mod tests {
 
         #[test]
         fn whatever_happens_no_pod_is_given_twice_or_unproved_or_forgotten(
-            wanted in 0usize..3, max in 1usize..5, steps in prop::collection::vec((0u8..10, 0u64..3000), 0..120),
+            wanted in 0usize..3, max in 1usize..12, steps in prop::collection::vec((0u8..10, 0u64..3000), 0..120),
         ) {
             let (mut roster, mut now, mut numbers) = (Roster::<Instant>::new(wanted, max), Instant::now(), 0..);
             roster.note(Finding::Policies(Policies::Sound), now);
@@ -294,7 +342,7 @@ mod tests {
                         prop_assert!(revoked.is_cancelled());
                     }
                     7 => tickets.pop_back().into_iter().for_each(|ticket| roster.abandon(ticket)),
-                    _ => in_use.pop_front().into_iter().for_each(|name: String| roster.retire(&name)),
+                    _ => in_use.pop_front().into_iter().for_each(|name: String| roster.spend(&name, now)),
                 }
                 for ticket in std::mem::take(&mut tickets) {
                     match roster.redeem(ticket, now) {
@@ -315,9 +363,9 @@ mod tests {
                     roster.gone(&name);
                 }
             }
-            roster.stop();
+            roster.stop(now);
             starting.iter().for_each(|name| roster.failed(name, None, now));
-            in_use.iter().for_each(|name| roster.retire(name));
+            in_use.iter().for_each(|name| roster.spend(name, now));
             prop_assert_eq!(HashSet::from_iter(roster.take_retired()), alive);
         }
     }

@@ -51,7 +51,6 @@ pub fn sandbox_pod(config: &ListenerConfig, name: &str) -> Pod {
         ..Default::default()
     };
     let spec = PodSpec {
-        // The kubelet starts these in order, and waits for the first one's postStart hook.
         containers: vec![witness(config), visitors_box(config)],
         volumes: Some(vec![
             // Files there count as the box's memory, so a full /tmp must leave room to run.
@@ -83,6 +82,19 @@ pub fn sandbox_pod(config: &ListenerConfig, name: &str) -> Pod {
     Pod { metadata, spec: Some(spec), status: None }
 }
 
+/// The same for an image that has no `sh`. The kubelet starts the containers in order, and waits for the first one's
+/// hook. That costs a twentieth of a pod, where an init container would add a second to its start.
+pub(super) fn hooked_sandbox_pod(config: &ListenerConfig, name: &str) -> Pod {
+    let mut pod = sandbox_pod(config, name);
+    if let Some([witness, visitors_box]) = pod.spec.as_mut().map(|spec| spec.containers.as_mut_slice()) {
+        let exec = Some(ExecAction { command: strings(&[layout::GUEST, "installed"]) });
+        let post_start = Some(LifecycleHandler { exec, ..Default::default() });
+        witness.lifecycle = Some(Lifecycle { post_start, ..Default::default() });
+        visitors_box.command = strings(&[layout::INIT]);
+    }
+    pod
+}
+
 fn witness(config: &ListenerConfig) -> Container {
     let amounts = |cpu: Cpu, memory: Size, disk: Size| {
         let quantities =
@@ -90,16 +102,10 @@ fn witness(config: &ListenerConfig) -> Container {
         Some(quantities.into_iter().map(|(name, quantity)| (name.to_owned(), quantity)).collect())
     };
     let spool = Size(config.spec.evidence.max_file_size.saturating_add(2 * layout::SPOOL_LIMIT));
-    let install = ExecAction { command: strings(&[layout::GUEST, "install"]) };
     Container {
         name: names::WITNESS_CONTAINER.into(),
         image: Some(config.image.clone()),
         command: strings(&[layout::GUEST, "witness"]),
-        // A hook, since an init container would add a second to the start.
-        lifecycle: Some(Lifecycle {
-            post_start: Some(LifecycleHandler { exec: Some(install), ..Default::default() }),
-            ..Default::default()
-        }),
         resources: Some(ResourceRequirements {
             requests: amounts(Cpu(10), Size::mebibytes(16), Size::mebibytes(1)),
             limits: amounts(Cpu(1000), Size::mebibytes(256), spool),
@@ -116,10 +122,12 @@ fn witness(config: &ListenerConfig) -> Container {
 }
 
 fn visitors_box(config: &ListenerConfig) -> Container {
+    // The witness puts init in place, nearly always before the box has started.
+    let script = format!("until [ -x {0} ]; do sleep 0.02 2>/dev/null || sleep 1; done; exec {0}", layout::INIT);
     Container {
         name: names::BOX_CONTAINER.into(),
         image: Some(config.spec.sandbox.image.clone()),
-        command: strings(&[layout::INIT]),
+        command: strings(&["sh", "-c", &script]),
         working_dir: Some("/".into()),
         resources: Some(config.spec.sandbox.resources.requirements()),
         security_context: Some(confined_root(BOX_CAPABILITIES)),

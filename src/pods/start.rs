@@ -1,6 +1,7 @@
 //! Takes one pod from nothing to warm: created, running, prepared, and proved to reach nothing.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
@@ -34,7 +35,7 @@ fn failed(cause: impl std::fmt::Display) -> Verdict {
 pub(super) async fn start(fleet: Arc<Fleet>, name: String) {
     let mut start = Start { fleet: &fleet, name: &name, born: Instant::now(), outcome: Err(None) };
     start.outcome = match fleet.stopping.run_until_cancelled(timeout(START_TIMEOUT, start.warm_up())).await {
-        Some(Ok(outcome)) => outcome.map_err(Some),
+        Some(Ok(outcome)) => outcome,
         Some(Err(_)) | None => Err(None),
     };
 }
@@ -60,10 +61,12 @@ impl Drop for Start<'_> {
 }
 
 impl Start<'_> {
-    async fn warm_up(&self) -> Result<(), Verdict> {
-        let Fleet { cluster, config, description, metrics, .. } = self.fleet.as_ref();
-        cluster.create(shape::sandbox_pod(config, self.name)).await.map_err(failed)?;
-        let site = self.await_running().await?;
+    async fn warm_up(&self) -> Result<(), Option<Verdict>> {
+        let Fleet { cluster, config, description, metrics, needs_hook, .. } = self.fleet.as_ref();
+        let has_hook = needs_hook.load(Ordering::Relaxed);
+        let pod = if has_hook { shape::hooked_sandbox_pod } else { shape::sandbox_pod }(config, self.name);
+        cluster.create(pod).await.map_err(failed)?;
+        let site = self.await_running(has_hook).await?;
         let (attachment, _) = cluster.attach(self.name, 0).await.map_err(failed)?;
         let link = attachment.link.clone();
         link.send(Order::Describe(description.clone().into()));
@@ -79,15 +82,20 @@ impl Start<'_> {
         Ok(())
     }
 
-    async fn await_running(&self) -> Result<Site, Verdict> {
+    async fn await_running(&self, has_hook: bool) -> Result<Site, Option<Verdict>> {
         let mut seen = false;
         let running = self.fleet.cluster.until(self.name, |pod| {
             let Some(pod) = pod else {
-                return (seen || self.born.elapsed() > WATCH_LAG).then(|| Err(failed("it was deleted")));
+                return (seen || self.born.elapsed() > WATCH_LAG).then(|| Err(Some(failed("it was deleted"))));
             };
             seen = true;
+            if !has_hook && status::box_did_not_start(pod) {
+                tracing::info!(pod = self.name, "a box did not start, so the next ones start without the image's sh");
+                self.fleet.needs_hook.store(true, Ordering::Relaxed);
+                return Some(Err(None));
+            }
             if let Some((_, cause)) = status::death(pod) {
-                return Some(Err(failed(cause)));
+                return Some(Err(Some(failed(cause))));
             }
             let slow = || (self.born.elapsed() > SLOW_START).then(|| failed("it is still pending; see its Events"));
             if let Some(obstacle) = status::obstacle(pod).or_else(slow) {

@@ -48,6 +48,8 @@ pub(crate) enum Known {
     Reported,
     /// From keystrokes that went to another program.
     Inferred,
+    /// As `Reported`, for one that is answered without being run.
+    Replayed,
 }
 
 impl Recorder {
@@ -100,11 +102,23 @@ impl Command {
     /// It must not be run if this fails.
     pub(crate) fn start(&mut self, channel: Channel, cwd: Text, known: Known) -> Result<(), Reason> {
         let (command_id, command, inferred) = (self.id(), self.finished.command.clone(), known == Known::Inferred);
-        let prompt = format!("{}{}", if inferred { "(inferred) " } else { "" }, for_terminal(cwd.bytes()));
+        let note = match known {
+            Known::Reported => "",
+            Known::Inferred => "(inferred) ",
+            Known::Replayed => "(replayed) ",
+        };
+        let prompt = format!("{note}{}", for_terminal(cwd.bytes()));
         let started = Body::CommandStarted { command_id, command, cwd, channel, inferred };
         self.sized(|| self.recorder.record(&self.source, Budget::Live, started))?;
         (self.phase, self.finished.inferred) = (Phase::Started(Instant::now()), inferred);
         self.heading(&prompt)
+    }
+
+    /// Starts it, for an answer that it gave in another session. It must not be given if this fails.
+    pub(crate) fn replay(&mut self, channel: Channel, cwd: Text, session: &str) -> Result<(), Reason> {
+        self.start(channel, cwd, Known::Replayed)?;
+        let replayed = Body::CommandReplayed { command_id: self.id(), replayed_from: session.into() };
+        self.recorder.record(&self.source, Budget::Closing, replayed)
     }
 
     /// Records that it will not run. Its input may still follow.

@@ -60,6 +60,9 @@ pub fn describe(event: &Event) -> Description {
         Body::ChannelRequested { kind, name, value } => ("request", Quiet, format!("{kind} {name} {value}")),
         Body::CommandQueued { command, .. } => ("queued", Quiet, spelled(command)),
         Body::CommandStarted { command, .. } => ("command", Command, spelled(command)),
+        Body::CommandReplayed { replayed_from, .. } => {
+            ("replayed", Plain, format!("as it ran in session {replayed_from}"))
+        }
         Body::CommandFinished(finished) => ("ended", Quiet, outcome(finished)),
         Body::FileCaptured(file) => {
             let (how, cut) = (file.via.as_str(), if file.truncated { ", cut short" } else { "" });

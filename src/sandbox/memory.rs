@@ -1,7 +1,7 @@
 //! A witness and a pool that live in memory, for tests. The witness speaks the real wire, and runs nothing.
 //!
-//! It knows the commands `echo TEXT`, `cat` and `write PATH TEXT`, and a lasting shell's script. Any other program
-//! reads nothing, and never ends by itself.
+//! It knows the commands `echo TEXT`, `cat`, `write PATH TEXT`, `session` (prints its id) and `daemon` (leaves
+//! something running), and a lasting shell's script. Any other program reads nothing, and never ends by itself.
 
 use std::collections::{HashMap, VecDeque};
 use std::net::{IpAddr, SocketAddr};
@@ -107,7 +107,7 @@ impl WitnessState {
         self.observe(Observation::Written { entry, content: Content::Attached }, Some(content.to_owned().into()));
     }
 
-    fn observe(&mut self, observation: Observation, content: Option<Bytes>) {
+    pub fn observe(&mut self, observation: Observation, content: Option<Bytes>) {
         self.last_seq += 1;
         self.backlog.push_back((self.last_seq, observation, content));
         self.send_backlog(self.backlog.len() - 1);
@@ -175,6 +175,7 @@ impl WitnessState {
                     Question::Interfaces => Answer::Interfaces(self.interfaces.clone()),
                     Question::IsDirectory { path } if path == "/tmp" => Answer::Yes,
                     Question::IsBusy if self.is_busy => Answer::Yes,
+                    Question::IsUntouched if !self.is_busy => Answer::Yes,
                     _ => Answer::No,
                 };
                 self.report(Report::Answer { id, answer });
@@ -196,6 +197,8 @@ impl WitnessState {
         };
         match command.splitn(3, ' ').collect::<Vec<_>>()[..] {
             ["echo", text] => self.print(channel, format!("{text}\n")),
+            ["session"] => self.print(channel, self.session.clone().unwrap_or_default()),
+            ["daemon"] => self.is_busy = true,
             ["write", path, text] => self.write(path, text),
             _ => return drop(self.programs.insert(channel, program)),
         }

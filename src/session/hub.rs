@@ -90,7 +90,7 @@ impl Hub {
             logins.clone(),
             returns.clone(),
             internet.clone(),
-            *additions.sandbox.linger,
+            &additions.sandbox,
             sandboxes,
         );
         let registry = Arc::new(Registry::new(sessions, recorders, stopping.clone(), tasks.clone()));

@@ -14,11 +14,13 @@ use tracing::{Instrument, Span};
 
 use super::linger;
 use super::permit::{Permit, Quota};
+use super::replay::{Replays, Trial};
 use super::returns::{Returns, Visit};
 use super::slots::{Holder, Slots};
 use super::witness::{self, Collection};
 use crate::Locked;
 use crate::api::Limits;
+use crate::api::additions::SandboxAdditions;
 use crate::auth::logins::Logins;
 use crate::event::{Body, Reason, Text, source_of};
 use crate::ingress::connection::{Connection, Member};
@@ -63,6 +65,7 @@ pub(crate) struct SessionContext {
     returns: Arc<Returns>,
     internet: Option<Arc<Internet>>,
     linger: Duration,
+    replays: Option<Arc<Replays>>,
     slots: Arc<Slots>,
     quota: Quota,
 }
@@ -74,7 +77,7 @@ impl SessionContext {
         logins: Arc<Logins>,
         returns: Arc<Returns>,
         internet: Option<Arc<Internet>>,
-        linger: Duration,
+        spec: &SandboxAdditions,
         sandboxes: Arc<dyn Sandboxes>,
     ) -> Self {
         Self {
@@ -83,7 +86,8 @@ impl SessionContext {
             logins,
             returns,
             internet,
-            linger,
+            linger: *spec.linger,
+            replays: spec.replay.then(|| Replays::new().into()),
             slots: Slots::new(sandboxes),
             quota: Quota::for_listener(),
         }
@@ -97,6 +101,8 @@ pub(crate) struct Session {
     pub span: Span,
     /// Where there is a simulated internet.
     pub uplink: Option<Arc<Uplink>>,
+    /// With `sandbox.replay`.
+    pub(super) trial: Option<Arc<Trial>>,
     context: Arc<SessionContext>,
     /// Of the first connection.
     address: IpAddr,
@@ -150,6 +156,7 @@ impl Session {
         let session = Arc::new(Self {
             span: Self::span_of(recorder.id()),
             uplink: context.internet.as_ref().map(|internet| internet.uplink(recorder.clone())),
+            trial: context.replays.clone().map(|replays| Trial::new(replays).into()),
             recorder,
             tasks: TaskTracker::new(),
             context,
@@ -214,6 +221,19 @@ impl Session {
         self.members.locked().pumps < PUMP_LIMIT
     }
 
+    pub(super) fn username(&self) -> &str {
+        &self.username
+    }
+
+    /// Whether others wait for a pod.
+    pub(super) fn would_wait(&self) -> bool {
+        self.context.slots.is_awaited()
+    }
+
+    pub(super) async fn has_remembered_files(&self) -> bool {
+        self.context.returns.has_files(source_of(self.address)).await
+    }
+
     pub fn limits(&self) -> &Limits {
         &self.context.limits
     }
@@ -251,6 +271,7 @@ impl Session {
 
     /// The session's pod, claimed at the first call. The caller records a refusal.
     pub async fn shell(&self) -> Result<Shell, Reason> {
+        self.tell_trial(Trial::note_request);
         let claiming = async {
             let mut claimed = self.claimed.lock().await;
             let claimed = match &mut *claimed {
@@ -264,6 +285,7 @@ impl Session {
                     _ => return Err(Reason::StreamLost),
                 },
             };
+            self.tell_trial(Trial::note_use);
             Ok(Shell { link: claimed.link.clone(), host: claimed.host.clone(), home: home.clone() })
         };
         tokio::select! {
@@ -273,19 +295,29 @@ impl Session {
         }
     }
 
+    fn tell_trial(&self, tell: impl FnOnce(&Trial)) {
+        if let Some(trial) = &self.trial {
+            tell(trial);
+        }
+    }
+
     async fn claim(&self) -> Result<Claimed, Reason> {
         let (asked, recorder, logins) = (Instant::now(), self.recorder.clone(), self.context.logins.clone());
         let (source, returns) = (source_of(self.address), &self.context.returns);
         let earlier = returns.earlier(source).await;
         let holder = Holder { source, last_active: self.last_active.clone(), end: recorder.end.clone() };
         let (Sandbox { pod, attachment, host }, slot) = self.context.slots.claim(holder).await?;
+        self.tell_trial(Trial::note_pod);
         self.context.metrics.sandbox_wait.observe(asked.elapsed().as_secs_f64());
         let Identity { name, image, image_digest } = pod.identity();
         let (link, waited) = (attachment.link.clone(), asked.elapsed());
         // Nothing is awaited once the record names the pod, so that a pod which it names is always followed.
         let restored = returns.restore(source, earlier, &link).await;
         recorder.claimed(name, image, image_digest, waited.as_millis() as u64)?;
-        restored.map(|event| recorder.record(&recorder.latest_source(), Budget::Live, event)).transpose()?;
+        if let Some(event) = restored {
+            self.tell_trial(Trial::note_use);
+            recorder.record(&recorder.latest_source(), Budget::Live, event)?;
+        }
         let (id, user, end) = (recorder.id().into(), self.username.clone(), Some(recorder.end.clone()));
         returns.note(source, Visit { id, started: recorder.started(), user, end });
         link.send(Order::Arrive(Arrival(Fact::Login {
@@ -293,7 +325,7 @@ impl Session {
             password: self.password.get().cloned(),
         })));
         link.send(Order::Claim { session: recorder.id().into(), user: self.username.clone().into() });
-        let live = witness::Live { slot: Some(slot), uplink: self.uplink.clone() };
+        let live = witness::Live { slot: Some(slot), uplink: self.uplink.clone(), trial: self.trial.clone() };
         let following = async move { witness::follow(&recorder, &logins, pod, attachment, live).await };
         Ok(Claimed { link, host, home: None, follower: tokio::spawn(following.instrument(self.span.clone())) })
     }
@@ -319,6 +351,7 @@ impl Session {
         self.until(|members| members.pumps == 0).await;
         let follower = self.claimed.lock().await.take().map(|claimed| claimed.follower);
         let collection = OptionFuture::from(follower).await.unwrap_or(Ok(Collection::Settled));
+        self.tell_trial(|trial| trial.conclude(source_of(self.address), self.recorder.id()));
         OptionFuture::from(self.uplink.as_ref().map(|uplink| uplink.close())).await;
         collection.unwrap_or_else(|error| Collection::Lost(error.to_string()))
     }

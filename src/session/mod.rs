@@ -7,9 +7,11 @@ pub mod channel;
 mod conclusion;
 pub(crate) mod hub;
 pub(crate) mod lifecycle;
+mod line;
 mod linger;
 mod permit;
 pub(crate) mod registry;
+mod replay;
 mod returns;
 mod slots;
 #[cfg(test)]

@@ -129,6 +129,11 @@ impl Returns {
         Vec::new()
     }
 
+    /// Whether a box of this source's would get anything put back.
+    pub(super) async fn has_files(&self, source: IpAddr) -> bool {
+        !self.leftovers(source, self.earlier(source).await).await.1.is_empty()
+    }
+
     fn forget(&self, source: IpAddr, these: &[Visit]) {
         if let Some(visits) = self.index.locked().sources.get_mut(&source) {
             visits.retain(|visit| these.iter().all(|it| it.id != visit.id));
@@ -153,11 +158,7 @@ impl Returns {
 
     /// Sends what `earlier` left to a box that is not yet claimed. Returns the event, if they left anything.
     pub(super) async fn restore(&self, source: IpAddr, earlier: Vec<Visit>, link: &Link) -> Option<Body> {
-        earlier.first()?;
-        let (Leftovers(leftovers), mut used) = {
-            let _turn = self.reading.lock().await;
-            off_worker(|| self.read(source, earlier))
-        };
+        let (Leftovers(leftovers), mut used) = self.leftovers(source, earlier).await;
         used.iter().for_each(|visit| link.send(Order::Arrive(Arrival(Fact::Account(visit.user.clone().into())))));
         let (mut sender, mut room, mut paths, all) = (Sender { link, unconfirmed: 0 }, self.budget, 0, leftovers.len());
         for (path, leftover) in leftovers {
@@ -167,6 +168,14 @@ impl Returns {
     }
 
     /// Also returns the sessions that left something. Sealed ones that did not are forgotten.
+    async fn leftovers(&self, source: IpAddr, earlier: Vec<Visit>) -> (Leftovers, Vec<Visit>) {
+        if earlier.is_empty() {
+            return Default::default();
+        }
+        let _turn = self.reading.lock().await;
+        off_worker(|| self.read(source, earlier))
+    }
+
     fn read(&self, source: IpAddr, mut earlier: Vec<Visit>) -> (Leftovers, Vec<Visit>) {
         let (mut room, mut leftovers) = (READ_LIMIT, Leftovers::default());
         earlier.reverse();

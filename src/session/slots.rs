@@ -1,5 +1,5 @@
-//! Shares `sandbox.max` among sources: when the pool is full, a pod that lingers goes, or else one of the source that
-//! has the most.
+//! Shares the pods among sources: when the pool is full, a pod that lingers goes, or else one of the source that has
+//! the most. Whoever would wait too long for one is turned away.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -11,6 +11,7 @@ use futures::future::poll_immediate;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::line::{Line, Place};
 use crate::event::Reason;
 use crate::recorder::end::EndSignal;
 use crate::sandbox::pod::{Sandbox, Sandboxes};
@@ -28,6 +29,7 @@ pub(super) struct Slots {
     /// Held while a claim takes its place in the pool's queue, so that a place goes to whom it was freed for.
     turn: tokio::sync::Mutex<()>,
     holders: Mutex<HashMap<String, (Holder, CancellationToken)>>,
+    line: Mutex<Line>,
 }
 
 /// A session that has a pod, or waits for one.
@@ -43,14 +45,25 @@ pub(super) struct Slot {
     key: String,
 }
 
+/// Keeps a place in the line, until it is dropped.
+struct Waiting<'a>(&'a Mutex<Line>, Place);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.locked().leave(self.1);
+    }
+}
+
 impl Slots {
     pub fn new(sandboxes: Arc<dyn Sandboxes>) -> Arc<Self> {
-        Arc::new(Self { sandboxes, turn: tokio::sync::Mutex::default(), holders: Mutex::default() })
+        Arc::new(Self { sandboxes, turn: Default::default(), holders: Mutex::default(), line: Mutex::default() })
     }
 
     pub async fn claim(self: &Arc<Self>, holder: Holder) -> Result<(Sandbox, Slot), Reason> {
         let (turn, source) = (self.turn.lock().await, holder.source);
         let slot = Slot { slots: self.clone(), key: random_id(8) };
+        let place = self.line.locked().join(source, Instant::now()).ok_or(Reason::Crowded)?;
+        let waiting = Waiting(&self.line, place);
         self.thin_lingering(source);
         let mut claim = self.sandboxes.claim();
         let mut answer = poll_immediate(&mut claim).await;
@@ -68,8 +81,16 @@ impl Slots {
         drop(turn);
         match answer {
             Some(sandbox) => Ok((sandbox?, slot)),
-            None => Ok((claim.await?, slot)),
+            None => {
+                let sandbox = claim.await?;
+                self.line.locked().served(waiting.1, Instant::now());
+                Ok((sandbox, slot))
+            }
         }
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        !self.line.locked().is_empty()
     }
 
     fn thin_lingering(&self, source: IpAddr) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep_until};
 
+use super::replay::Trial;
 use super::slots::Slot;
 use crate::auth::logins::Logins;
 use crate::event::Reason;
@@ -15,15 +16,16 @@ use crate::recorder::record::Recorder;
 use crate::sandbox::link::{Attachment, Witnessed};
 use crate::sandbox::pod::Pod;
 use crate::sandbox::socket::Socket;
-use crate::wire::{EVIDENCE_CHANNEL, Observation, Order};
+use crate::wire::{CHUNK, EVIDENCE_CHANNEL, Observation, Order};
 
 /// How long the final comparison may take.
 const COLLECTION_TIMEOUT: Duration = Duration::from_secs(300);
 /// How often a broken stream is replaced.
 const REATTACHMENTS: usize = 5;
-/// An acknowledgement that frees no content waits, for this many observations or this long, and so stays out of
-/// the way of the visitor's next command.
-const ACK_EVERY: u64 = 32;
+/// Acknowledgements and credit wait, for this many observations or bytes of content or this long, since each order
+/// costs a trip through the API server.
+const ACK_EVERY: u64 = 128;
+const ACK_BYTES: usize = CHUNK / 2;
 const ACK_DELAY: Duration = Duration::from_millis(100);
 
 /// What a session's pod still owes it.
@@ -62,6 +64,7 @@ pub(super) struct Live {
     /// Freed when the session ends.
     pub slot: Option<Slot>,
     pub uplink: Option<Arc<Uplink>>,
+    pub trial: Option<Arc<Trial>>,
 }
 
 /// Why a stream gave no last observation.
@@ -155,7 +158,7 @@ impl Follower<'_> {
         let (logins, end, revoked) = (self.logins, &self.recorder.end, self.pod.revoked());
         let planting = |planter: &_, path: &str, before: &str, after: &str| logins.learn(planter, path, before, after);
         let mut observer = Observer::new(self.recorder, &planting);
-        let (mut deadline, mut ack_due, mut had_content) = (None, None, false);
+        let (mut deadline, mut ack_due, mut uncredited, mut unacked) = (None, None, 0, 0);
         let (uplink, mut is_crowded) = (self.live.uplink.clone(), false);
         let mut spent = uplink.as_ref().map(|uplink| uplink.spent().clone());
         loop {
@@ -191,11 +194,15 @@ impl Follower<'_> {
                 }
                 next = witnessed.recv() => next.ok_or_else(|| Interruption::Failed(link.failure()))?,
             };
+            self.live.trial.iter().for_each(|trial| trial.witnessed(&next));
             match next {
                 Witnessed::Content(data) => {
-                    had_content = true;
+                    (uncredited, unacked) = (uncredited + data.len(), unacked + data.len());
                     observer.content(&data);
-                    link.send(Order::Credit { channel: EVIDENCE_CHANNEL, bytes: data.len() as u32 });
+                    if uncredited >= ACK_BYTES {
+                        let bytes = std::mem::take(&mut uncredited) as u32;
+                        link.send(Order::Credit { channel: EVIDENCE_CHANNEL, bytes });
+                    }
                 }
                 Witnessed::Dialled { channel, host, port, process } => {
                     let (socket, route) = (Socket::new(link, channel), Route::Dialled(dialler(process)));
@@ -211,9 +218,9 @@ impl Follower<'_> {
                 Witnessed::Observed { seq, micros, observation } => {
                     observer.observe(seq, micros, observation).map_err(|NotStored| Interruption::NotStored)?;
                     self.acked = seq;
-                    if had_content && witnessed.is_empty() || seq % ACK_EVERY == 0 {
+                    if unacked >= ACK_BYTES && witnessed.is_empty() || seq % ACK_EVERY == 0 {
                         link.send(Order::Ack { seq });
-                        (ack_due, had_content) = (None, false);
+                        (ack_due, unacked) = (None, 0);
                     } else {
                         ack_due.get_or_insert_with(|| Instant::now() + ACK_DELAY);
                     }

@@ -98,6 +98,7 @@ spec:
                       - channel.requested
                       - command.queued
                       - command.started
+                      - command.replayed
                       - command.finished
                       - file.captured
                       - file.original
@@ -709,6 +710,10 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
                       rule: 'type(self) in [int] ? self == 0 : self == ''0'' || self.matches(r''^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$'')'
+                  replay:
+                    default: false
+                    description: Answer a command without a pod, once it has been seen to give the same answer in several and to do nothing else.
+                    type: boolean
                   resources:
                     default: {}
                     description: What the visitor's container may use.

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use rustix::fs::{Access, AtFlags, Mode, OFlags};
+use rustix::fs::{Access, AtFlags, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use rustix::process::DumpableBehavior;
 
@@ -139,6 +139,15 @@ impl Caller {
     /// Resolves a path as the caller would. An empty one means `directory` itself, which may be any descriptor.
     pub fn resolve(&self, directory: i32, path: &[u8], flags: OFlags) -> Result<Target, Errno> {
         resolve(self.thread, directory, path, flags)
+    }
+
+    /// What such a path leads to. A plain name that is not to be followed takes only one call.
+    pub fn stat(&self, directory: i32, path: &[u8], flags: OFlags) -> Result<Stat, Errno> {
+        if flags != OFlags::NOFOLLOW || path.is_empty() || path.contains(&b'/') || path == b".." {
+            return self.resolve(directory, path, flags).map(|target| target.stat);
+        }
+        let link = if directory == libc::AT_FDCWD { "cwd/".into() } else { format!("fd/{directory}/") };
+        rustix::fs::statat(&self.task, [link.as_bytes(), path].concat(), AtFlags::SYMLINK_NOFOLLOW)
     }
 }
 

@@ -22,6 +22,7 @@ mod scene;
 mod shared;
 mod sockets;
 mod spawn;
+mod streak;
 mod syscalls;
 
 use std::collections::HashMap;
@@ -191,6 +192,11 @@ impl Init {
                 Reply::Answer { id, answer: home.unwrap_or(Answer::No) }
             }
             Request::IsBusy { id } => yes_or_no(id, self.is_busy()),
+            Request::IsUntouched { id } => {
+                // A decoy that was killed may not have been reaped yet.
+                self.reap()?;
+                yes_or_no(id, !self.is_busy() && !self.shared.is_touched())
+            }
             Request::Halt => return self.halt(),
         };
         self.link.send(&reply, &[])
@@ -217,7 +223,7 @@ impl Init {
     fn reap(&mut self) -> io::Result<()> {
         while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
             let pid = pid.as_raw_pid() as u32;
-            self.shared.scene.get().into_iter().for_each(|scene| scene.forget_decoy(pid));
+            self.shared.forget_decoy(pid);
             self.shared.children.ended(pid, status.as_raw());
             if let Some(channel) = self.leaders.remove(&pid) {
                 self.link.send(&Reply::Exited { channel, exit: spawn::exit_of(status.as_raw()) }, &[])?;

@@ -10,6 +10,7 @@ use std::{env, io, thread};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Resource;
+use serde::de::DeserializeOwned;
 
 use super::caller::Identity;
 use super::calls::{self, Verdict};
@@ -18,6 +19,7 @@ use super::filter::{self, Purpose};
 use super::internet::{Internet, Outcome, Plan};
 use super::shared::Shared;
 use super::sockets::{self, Remote};
+use super::streak::Streak;
 use super::syscalls::{self, Held, Syscall};
 use crate::Locked;
 use crate::guest::error::Doing;
@@ -61,7 +63,8 @@ pub fn start(shared: Arc<Shared>, link: Link, wanted: Purpose) -> io::Result<(Ev
     let unable = require_linux([5, 9]).err();
     let purpose = if unable.is_none() { wanted } else { Purpose::default() };
     let internet = purpose.internet.then(Internet::new);
-    let notifier = Notifier { link, events: events.clone(), shared, disguise, internet, queue, connections };
+    let streak = Streak::default();
+    let notifier = Notifier { link, events: events.clone(), shared, disguise, internet, streak, queue, connections };
     spawn_vital(move || match take.recv().map_err(io::Error::other)? {
         Ok(listener) => notifier.serve(listener),
         Err(cause) => notifier.poll(cause),
@@ -108,6 +111,7 @@ struct Notifier {
     shared: Arc<Shared>,
     disguise: Disguise,
     internet: Option<Internet>,
+    streak: Streak,
     /// At most one call for each thread in the box.
     queue: VecDeque<libc::seccomp_notif>,
     /// The unanswered connections that have been reported, by inode.
@@ -122,7 +126,7 @@ impl Notifier {
             ensure_sight()?;
             self.shared.clone().outbox.empty(|call| self.tell(call, None, Some(listener)))?;
             let verdict = match syscalls::identify(&call) {
-                Some(held) if call.pid != 1 => match self.judge(listener, call.id, held) {
+                Some(held) if call.pid != 1 && !self.streak.covers(held) => match self.judge(listener, call.id, held) {
                     Some(verdict) => verdict,
                     None => continue,
                 },
@@ -168,6 +172,7 @@ impl Notifier {
     /// `None` if the disguise has answered.
     fn judge(&mut self, listener: BorrowedFd, id: u64, held: Held) -> Option<Verdict> {
         match held.call {
+            Syscall::Mkdir => Some(Verdict::Pass),
             Syscall::Ioctl => Some(self.disguise.set_flags(held)),
             // These write, and so only a setting is the disguise's. The path need not be resolved twice.
             Syscall::Open | Syscall::Openat | Syscall::Creat => Some(calls::judge(held)).filter(|verdict| {
@@ -187,7 +192,7 @@ impl Notifier {
             Plan::Dial(outgoing) => Some(outgoing),
         };
         let attempt = |can_be_answered| Call::Attempt { kind: remote.kind, target: remote.target, can_be_answered };
-        let is_let_in = self.ask(attempt(outgoing.is_some()), None, Some(listener))?;
+        let is_let_in: bool = self.ask(attempt(outgoing.is_some()), None, Some(listener))?;
         let dialling = outgoing.filter(|_| is_let_in).zip(self.internet.as_mut());
         let Some(Ok((outcome, handover))) = dialling.map(|(outgoing, internet)| internet.dial(listener, id, *outgoing))
         else {
@@ -199,11 +204,23 @@ impl Notifier {
     }
 
     fn tell(&mut self, call: Call, fd: Option<OwnedFd>, listener: Option<BorrowedFd>) -> io::Result<()> {
-        self.ask(call, fd, listener).map(drop)
+        let wants_list = self.streak.note(&call);
+        self.ask::<bool>(call, fd, listener)?;
+        // An attribute is checked by the file's path.
+        if wants_list && !self.disguise.has_attributes() {
+            let stored = self.ask(Call::ListStored, None, listener)?;
+            self.streak.learn(stored);
+        }
+        Ok(())
     }
 
     /// Tells the witness, and waits for its answer.
-    fn ask(&mut self, call: Call, fd: Option<OwnedFd>, listener: Option<BorrowedFd>) -> io::Result<bool> {
+    fn ask<T: DeserializeOwned>(
+        &mut self,
+        call: Call,
+        fd: Option<OwnedFd>,
+        listener: Option<BorrowedFd>,
+    ) -> io::Result<T> {
         self.events.send(&Event::Held(call), fd.as_ref().map(AsFd::as_fd).as_slice())?;
         // A signal can fail a call with EINTR until it is picked up, so pick the others up meanwhile.
         while let Some(listener) = listener {

@@ -111,6 +111,10 @@ impl Scene {
         self.decoys.locked().get(&pid).cloned()
     }
 
+    pub fn decoys(&self) -> usize {
+        self.decoys.locked().len()
+    }
+
     /// The first that fits.
     pub fn find_decoy(&self, fits: impl Fn(&Decoy) -> bool) -> Option<u32> {
         self.decoys.locked().iter().filter(|(_, running)| fits(&running.decoy)).map(|(pid, _)| *pid).min()
@@ -124,9 +128,9 @@ impl Scene {
         self.find_decoy(|decoy| decoy.role == Role::Session)
     }
 
-    /// It has ended, or a visitor has made it run something else.
-    pub fn forget_decoy(&self, pid: u32) {
-        self.decoys.locked().remove(&pid);
+    /// Returns whether it was one.
+    pub fn forget_decoy(&self, pid: u32) -> bool {
+        self.decoys.locked().remove(&pid).is_some()
     }
 
     /// Starts the decoys as if at the boot, with gaps between their process ids.

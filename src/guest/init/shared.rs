@@ -1,9 +1,10 @@
 //! What init's threads have in common.
 //!
-//! Every thread but the notifier's makes calls that the notifier must let go on. So none of them may open, remove or
-//! truncate a file while it holds a lock of this module's, of the scene's or of the children's.
+//! Every thread but the notifier's makes calls that the notifier must let go on. So none of them may open, make,
+//! remove or truncate a file while it holds a lock of this module's, of the scene's or of the children's.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ pub struct Shared {
     pub scene: OnceLock<Scene>,
     /// Set at the claim.
     pub visitor: OnceLock<Visitor>,
+    is_touched: AtomicBool,
 }
 
 pub struct Visitor {
@@ -35,7 +37,24 @@ pub struct Visitor {
 impl Shared {
     pub fn new(seed: u64) -> Self {
         let (children, outbox) = (Children::default(), Outbox::default());
-        Self { seed, children, outbox, scene: OnceLock::new(), visitor: OnceLock::new() }
+        Self { seed, children, outbox, scene: OnceLock::new(), visitor: OnceLock::new(), is_touched: false.into() }
+    }
+
+    /// The visitor has done what no observation shows, and what a replay of their command would not do: changed what
+    /// init keeps, or read what it makes from the clock.
+    pub fn touch(&self) {
+        self.is_touched.fetch_or(self.visitor.get().is_some(), Ordering::Relaxed);
+    }
+
+    pub fn is_touched(&self) -> bool {
+        self.is_touched.load(Ordering::Relaxed)
+    }
+
+    /// It has ended, or a visitor has made it run something else.
+    pub fn forget_decoy(&self, pid: u32) {
+        if self.scene.get().is_some_and(|scene| scene.forget_decoy(pid)) {
+            self.touch();
+        }
     }
 
     /// The hash of an account whose password nobody has set.

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use bytes::Buf;
 use rustix::buffer::spare_capacity;
@@ -18,6 +19,8 @@ use crate::wire::{self, Answer, CHUNK, Channel, Exit, Raw, Report, Size, Spawn, 
 const BUFFERED: usize = 2 * CHUNK;
 /// Less input credit than this waits for the next tick, so that a keystroke's echo travels alone.
 const CREDIT_BATCH: u32 = 4096;
+/// Most commands print once and end. Their output waits this long for that, and the two then travel together.
+const EXIT_DELAY: Duration = Duration::from_millis(1);
 
 pub struct Pipes {
     channel: Channel,
@@ -148,7 +151,10 @@ impl Pipes {
         if self.owed_credit >= CREDIT_BATCH || (self.owed_credit > 0 && (is_tick || self.has_exited)) {
             stream.send(&Report::Credit { channel, bytes: std::mem::take(&mut self.owed_credit) });
         }
-        let is_drained = self.read_output(stream);
+        let (had_read, is_drained) = (self.read > 0, self.read_output(stream));
+        if !had_read && self.read > 0 && self.terminal.is_none() {
+            stream.held_until = Some(Instant::now() + EXIT_DELAY);
+        }
         while let Some((_, answer)) = self.answers.pop_front_if(|(due, _)| is_drained || *due <= self.read) {
             stream.send(&answer);
         }
@@ -169,6 +175,7 @@ impl Pipes {
         }
         if let Some(exit) = self.unreported_exit.take() {
             stream.send(&Report::Exited { channel, exit });
+            stream.held_until = None;
         }
         !(self.has_exited && self.output_ended && self.answers.is_empty())
     }

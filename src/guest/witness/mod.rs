@@ -23,6 +23,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -50,9 +51,18 @@ const ATTACH_SOCKET: &str = "notify";
 /// How long init may leave a request unread before the box counts as dead.
 const INIT_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Puts this binary where the box's command expects it.
-pub fn install() -> io::Result<()> {
-    fs::copy(layout::GUEST, layout::INIT).map(drop).doing("copying init into the shared volume")
+/// Puts this binary where the box's command expects it, whole or not at all.
+fn install() -> io::Result<()> {
+    let draft = Path::new(layout::INIT).with_extension("new");
+    fs::copy(layout::GUEST, &draft).and_then(|_| fs::rename(draft, layout::INIT))
+}
+
+/// For the pod's hook, which keeps the kubelet from starting the box too soon.
+pub fn await_installation() -> io::Result<()> {
+    while !fs::exists(layout::INIT)? {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    Ok(())
 }
 
 /// Hands this process's standard input and output to the witness, and lives as long as the witness uses them.
@@ -64,6 +74,7 @@ pub fn attach() -> io::Result<()> {
 }
 
 pub fn run() -> io::Result<()> {
+    install().doing("copying init into the shared volume")?;
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     let terminate = sys::signal_fd(&[libc::SIGTERM])?;

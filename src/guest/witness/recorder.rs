@@ -19,6 +19,8 @@ use crate::wire::{Attempt, Gap, Observation};
 /// How often files that were put off are looked at, and repeated attempts reported.
 const SETTLE_INTERVAL: Duration = Duration::from_secs(1);
 const REPEAT_INTERVAL: Duration = Duration::from_secs(30);
+/// After file events, further ones gather for this long: to wake the witness for each would slow their maker.
+const GATHER_INTERVAL: Duration = Duration::from_millis(2);
 
 pub struct Recorder {
     shared: Arc<Shared>,
@@ -39,14 +41,17 @@ impl Recorder {
 
     pub fn run(mut self) -> io::Result<()> {
         let (mut settled_at, mut repeated_at) = (Instant::now(), Instant::now());
+        let mut is_gathering = false;
         while !self.shared.collect.load(Ordering::Acquire) {
             let sockets = self.network.sources().count();
             let sources = self.network.sources().chain([self.shared.wake_recorder.0.as_fd()]);
-            let sources = sources.chain(self.files.sources()).chain(self.init.as_ref().map(AsFd::as_fd));
+            let sources = sources.chain(self.files.sources().filter(|_| !is_gathering));
+            let sources = sources.chain(self.init.as_ref().map(AsFd::as_fd));
             let mut fds: Vec<_> = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-            wait(&mut fds, self.files.is_visited().then_some(SETTLE_INTERVAL))?;
+            let settling = self.files.is_visited().then_some(SETTLE_INTERVAL);
+            wait(&mut fds, is_gathering.then_some(GATHER_INTERVAL).or(settling))?;
             let (queried, called) = (fds.iter().take(sockets).any(is_ready), fds.last().is_some_and(is_ready));
-            self.files.catch_up();
+            is_gathering = self.files.catch_up();
             if queried {
                 self.network.listen();
             }
@@ -82,7 +87,7 @@ impl Recorder {
                     self.shared.backlog.bell.ring();
                 }
                 Event::Claimed => {
-                    self.files.begin_visit(self.no_seccomp.is_none());
+                    self.files.begin_visit();
                     if let Some(cause) = self.no_seccomp.take() {
                         let detail = format!("system calls cannot be held, so processes are polled: {cause}");
                         self.shared.backlog.record(Observation::Gap { cause: Gap::NoSeccomp, detail }, None);
@@ -92,7 +97,13 @@ impl Recorder {
                 Event::Undisguised(detail) => self.gaps.push(Observation::Gap { cause: Gap::Undisguised, detail }),
                 Event::Online(seed) => self.network.seed = Some(seed),
                 Event::Offline(detail) => self.gaps.push(Observation::Gap { cause: Gap::NoSeccomp, detail }),
-                Event::NoSeccomp(cause) => self.no_seccomp = Some(cause),
+                Event::NoSeccomp(cause) => {
+                    self.files.expect_no_calls();
+                    self.no_seccomp = Some(cause);
+                }
+                Event::Held(Call::ListStored) => {
+                    self.init.as_ref().map(|init| init.send(&self.files.stored(), &[])).transpose()?;
+                }
                 Event::Held(call) => {
                     let is_let_in = self.note(call)?;
                     self.init.as_ref().map(|init| init.send(&is_let_in, &[])).transpose()?;
@@ -136,7 +147,7 @@ impl Recorder {
                 Gap::Unreadable,
                 "a connect or send could not be read, as after a change of user, and was refused; its address is unknown",
             ),
-            Call::Create => {}
+            Call::Create | Call::ListStored => {}
             Call::Open { path, appends } => self.files.before_open(path, appends),
             Call::Truncate { path } => self.files.before_truncate(path),
             Call::Remove { paths } => paths.into_iter().for_each(|path| self.files.before_remove(path)),

@@ -96,7 +96,8 @@ impl Server {
     /// A warm pod sleeps until it is spoken to.
     pub fn timeout(&self) -> Option<Duration> {
         let tick = (self.session.is_some() || self.owes_collection).then_some(self.next_tick);
-        let deadline = self.probes.iter().map(|probe| probe.deadline).chain(tick).min()?;
+        let held = self.stream.as_ref().and_then(|stream| stream.held_until);
+        let deadline = self.probes.iter().map(|probe| probe.deadline).chain(tick).chain(held).min()?;
         Some(deadline.saturating_duration_since(Instant::now()))
     }
 
@@ -409,6 +410,7 @@ impl Server {
                 return begun.unwrap_or_else(|_| self.report(Report::Answer { id, answer: Answer::No }));
             }
             Question::IsBusy => Request::IsBusy { id },
+            Question::IsUntouched => Request::IsUntouched { id },
             Question::Home => Request::Home { id },
             Question::KillForeground { channel } => Request::KillForeground { id, channel },
             Question::Foreground { channel } => {

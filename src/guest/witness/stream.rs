@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::buffer::spare_capacity;
 use rustix::event::PollFlags;
@@ -26,6 +26,8 @@ pub struct Stream {
     decoder: Decoder,
     incoming: Vec<u8>,
     unsent: Vec<u8>,
+    /// Until then, less than a chunk is not written.
+    pub held_until: Option<Instant>,
     /// `None` until the listener has said hello.
     evidence: Option<Evidence>,
 }
@@ -50,11 +52,11 @@ impl Stream {
             rustix::io::ioctl_fionbio(fd, true)?;
         }
         let (decoder, incoming) = (Decoder::for_orders(), Vec::with_capacity(2 * CHUNK));
-        Ok(Self { attached, input, output, decoder, incoming, unsent: Vec::new(), evidence: None })
+        Ok(Self { attached, input, output, decoder, incoming, unsent: Vec::new(), held_until: None, evidence: None })
     }
 
     pub fn interests(&self) -> impl Iterator<Item = Interest<'_>> {
-        let output = (!self.unsent.is_empty()).then(|| (self.output.as_fd(), PollFlags::OUT));
+        let output = self.has_something_to_write().then(|| (self.output.as_fd(), PollFlags::OUT));
         [self.attached.as_fd(), self.input.as_fd()].map(|fd| (fd, PollFlags::IN)).into_iter().chain(output)
     }
 
@@ -88,8 +90,13 @@ impl Stream {
         let _ = encode(report, &mut self.unsent);
     }
 
+    fn has_something_to_write(&self) -> bool {
+        !self.unsent.is_empty() && self.held_until.is_none()
+    }
+
     pub fn flush(&mut self) -> io::Result<()> {
-        if !self.unsent.is_empty() {
+        self.held_until.take_if(|until| self.unsent.len() >= CHUNK || *until <= Instant::now());
+        if self.has_something_to_write() {
             match rustix::io::write(&self.output, &self.unsent) {
                 Ok(written) => drop(self.unsent.drain(..written)),
                 Err(Errno::AGAIN) => {}

@@ -29,6 +29,8 @@ pub(super) struct Inbox {
     state: Mutex<State>,
     pub arrived: Notify,
     taken: Notify,
+    /// Cancelled at the first input, or at its end.
+    pub spoken: CancellationToken,
     pub hung_up: CancellationToken,
 }
 
@@ -36,6 +38,7 @@ pub(super) struct Inbox {
 struct State {
     controls: VecDeque<Control>,
     input: Vec<u8>,
+    has_had_input: bool,
     /// The visitor has closed the input.
     ended: bool,
     /// The pump has stopped.
@@ -45,7 +48,8 @@ struct State {
 impl Inbox {
     pub fn new(context: Arc<ChannelContext>) -> Arc<Self> {
         let (arrived, taken) = (Notify::new(), Notify::new());
-        Arc::new(Self { context, state: Mutex::default(), arrived, taken, hung_up: CancellationToken::new() })
+        let (spoken, hung_up) = (CancellationToken::new(), CancellationToken::new());
+        Arc::new(Self { context, state: Mutex::default(), arrived, taken, spoken, hung_up })
     }
 
     pub fn take_control(&self) -> Option<Control> {
@@ -54,6 +58,10 @@ impl Inbox {
 
     pub fn has_input(&self) -> bool {
         !self.state.locked().input.is_empty()
+    }
+
+    pub fn has_had_input(&self) -> bool {
+        self.state.locked().has_had_input
     }
 
     pub fn take_input(&self) -> Option<Bytes> {
@@ -106,6 +114,8 @@ impl Controls {
             let _ = self.0.context.record_input(None, data);
         } else {
             state.input.extend_from_slice(data);
+            state.has_had_input = true;
+            self.0.spoken.cancel();
             self.0.arrived.notify_one();
         }
     }
@@ -130,6 +140,7 @@ impl Controls {
 
     pub fn end_input(&self) {
         self.0.state.locked().ended = true;
+        self.0.spoken.cancel();
         self.0.arrived.notify_one();
     }
 

@@ -5,7 +5,9 @@ mod inbox;
 mod intake;
 mod peer;
 pub(crate) mod pump;
+mod replayed;
 pub(crate) mod request;
+mod sample;
 mod stand_in;
 
 pub use inbox::Controls;

@@ -15,6 +15,8 @@ use super::clock::{Clock, Verdict};
 use super::inbox::{Control, Controls, Inbox};
 use super::intake::Intake;
 use super::peer::Peer;
+use super::replayed::{Replayed, Venue, find_venue};
+use super::sample::Sample;
 use super::stand_in::StandIn;
 use crate::event::Reason;
 use crate::evidence::format::FrameKind;
@@ -24,6 +26,7 @@ use crate::recorder::taps::tap::{Tap, Target};
 use crate::sandbox::process::Process;
 use crate::session::lifecycle::{Session, Shell};
 use crate::session::permit::Permit;
+use crate::session::replay::{Key, Reply};
 use crate::wire::{Answer, Exit, Order, Program, Question, Spawn, Stream, WINDOW};
 
 /// A command that has its pod within this is recorded as started, with its directory, and never as queued.
@@ -77,6 +80,7 @@ pub(crate) fn start(session: &Arc<Session>, job: Job, sink: impl Sink) -> Contro
         hangup_delay,
         is_opened: false,
         flush: None,
+        sample: None,
     };
     let running = async move {
         pump.run(permit, shows_motd, sink).await;
@@ -98,6 +102,13 @@ struct Pump {
     is_opened: bool,
     /// Who waits for the output so far, and the most of it that can be left. An endless writer is not waited for.
     flush: Option<(oneshot::Sender<()>, usize)>,
+    sample: Option<Sample>,
+}
+
+enum Started {
+    /// With what the visitor sees before the program's own output.
+    Process(Process, Bytes),
+    Replayed(Replayed),
 }
 
 impl Pump {
@@ -112,8 +123,9 @@ impl Pump {
             },
             None => Err(Reason::Limit),
         };
+        let mut sample = None;
         let exit = match started {
-            Ok((mut process, greeting)) => {
+            Ok(Started::Process(mut process, greeting)) => {
                 let is_timed = self.spawn.terminal.is_none() && self.spawn.program != Program::Sftp;
                 let mut clock = Clock::new(is_timed.then_some(*session.limits().command_timeout));
                 tokio::select! {
@@ -122,35 +134,55 @@ impl Pump {
                     () = abandoned => {}
                 }
                 self.drain(&mut process);
+                sample = self.sample.take().filter(|_| process.is_over() && !inbox.has_had_input());
                 drop(permit);
                 self.finish(&Outcome { exit: process.exit(), timed_out: clock.killed.is_some() });
                 process.exit()
+            }
+            Ok(Started::Replayed(mut replayed)) => {
+                let _ = self.relay(&mut replayed, &mut Clock::new(None), &sink, Bytes::new()).await;
+                drop(permit);
+                self.finish(&Outcome { exit: replayed.exit(), timed_out: false });
+                replayed.exit()
             }
             Err(reason) => {
                 drop(permit);
                 self.refuse(reason, &sink).await
             }
         };
-        tokio::select! {
-            biased;
-            _ = session.ended() => {}
-            () = inbox.hung_up.cancelled() => {}
-            () = sink.finish(exit) => {}
+        let telling = async {
+            tokio::select! {
+                biased;
+                _ = session.ended() => {}
+                () = inbox.hung_up.cancelled() => {}
+                () = sink.finish(exit.clone()) => {}
+            }
+        };
+        match (sample, &exit) {
+            (Some(sample), Some(Exit::Code(status))) => sample.conclude(*status, telling).await,
+            _ => telling.await,
         }
     }
 
-    /// Gets a pod and starts the program in it. Also returns what the visitor sees before the program's own output.
-    async fn start(&mut self, shows_motd: bool) -> Result<(Process, Bytes), Reason> {
-        let session = self.session.clone();
-        let mut claim = pin!(session.shell());
-        let Shell { link, host, home } = match timeout(QUEUE_DELAY, &mut claim).await {
-            Ok(shell) => shell?,
+    /// Gets a pod and starts the program in it, unless its answer is known.
+    async fn start(&mut self, shows_motd: bool) -> Result<Started, Reason> {
+        let (session, inbox) = (self.session.clone(), self.intake.inbox.clone());
+        let key = session.trial.as_ref().and_then(|_| Key::of(session.username(), &self.spawn));
+        let mut finding = pin!(find_venue(&session, key, &inbox));
+        let venue = match timeout(QUEUE_DELAY, &mut finding).await {
+            Ok(venue) => venue?,
             Err(_) => {
                 self.open()?;
                 self.tap.command().map_or(Ok(()), |command| command.queue())?;
-                self.receive_during(claim).await??
+                self.receive_during(finding).await??
             }
         };
+        let Shell { link, host, home } = match venue {
+            Venue::Pod(shell) => shell,
+            Venue::Replay(reply) => return self.replay(&reply),
+        };
+        let trial = session.trial.clone().filter(|trial| trial.is_alone());
+        self.sample = trial.zip(key).map(|(trial, key)| Sample::begin(trial, key, link.clone(), home.clone()));
         let witness = link.clone();
         let holds = Box::new(move |sha256| witness.send(Order::Holds { sha256 }));
         self.context.place(Placement { home: home.clone(), holds });
@@ -168,7 +200,13 @@ impl Pump {
             let motd = lines.join(if self.spawn.terminal.is_some() { &b"\r\n"[..] } else { b"\n" });
             greeting = self.record(Stream::Stdout, motd.into())?;
         }
-        Ok((link.spawn(self.spawn.clone()), greeting))
+        Ok(Started::Process(link.spawn(self.spawn.clone()), greeting))
+    }
+
+    fn replay(&mut self, Reply { printed, cwd, session }: &Reply) -> Result<Started, Reason> {
+        self.open()?;
+        self.tap.command().map_or(Ok(()), |command| command.replay(self.context.channel, cwd.clone(), session))?;
+        Ok(Started::Replayed(Replayed(printed.clone())))
     }
 
     fn open(&mut self) -> Result<(), Reason> {
@@ -242,6 +280,7 @@ impl Pump {
             self.feed(peer, clock)?;
             if self.intake.is_drained() && !std::mem::replace(&mut input_ended, true) {
                 peer.order(Order::InputEnd { channel });
+                self.sample.iter_mut().for_each(Sample::input_ended);
             }
             let mut wake = self.intake.next_look();
             if sending.is_none() {
@@ -291,7 +330,10 @@ impl Pump {
             match control {
                 Control::DiscardInput => self.intake.discard(),
                 Control::Flush(waiter) => self.flush = Some((waiter, WINDOW as usize)),
-                Control::Signal(name) => peer.order(Order::Signal { channel, name }),
+                Control::Signal(name) => {
+                    self.sample = None;
+                    peer.order(Order::Signal { channel, name });
+                }
                 Control::Resize(size) => {
                     self.context.frame(None, FrameKind::Resize { columns: size.columns, rows: size.rows })?;
                     self.context.recorder.lane.run_if(self.tap.is_slow(0), || self.tap.resize(size));
@@ -322,6 +364,7 @@ impl Pump {
 
     /// Returns what the visitor gets of this output.
     fn record(&mut self, stream: Stream, data: Bytes) -> Result<Bytes, Reason> {
+        self.sample.iter_mut().for_each(|sample| sample.printed(stream, &data));
         self.context.recorder.lane.run_if(self.tap.is_slow(data.len()), || self.tap.output(stream, data))
     }
 

@@ -5,5 +5,6 @@ mod input;
 mod internet;
 mod lifecycle;
 mod linger;
+mod replay;
 pub(crate) mod rig;
 mod sharing;

@@ -87,7 +87,11 @@ impl Desk {
         let mut client = self.authority.client(peer.uid.as_raw(), peer.pid.as_raw_pid() as u32);
         let (mut link, mut awaited) = (Link::untrusted(socket), None::<Awaited>);
         loop {
-            let ruling = match link.receive()? {
+            let petition = link.receive()?;
+            if !matches!(petition, Petition::Machine | Petition::Firewall(None)) {
+                self.shared.touch();
+            }
+            let ruling = match petition {
                 Petition::Signal(number) => {
                     awaited.iter().zip(Signal::from_named_raw(number)).for_each(|(job, signal)| job.signal(signal));
                     continue;

@@ -56,6 +56,10 @@ impl Attributes {
         Some(Verdict::Refuse(Call::Seen(seen), if granted { 0 } else { libc::EPERM }))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn forbid(&self, call: &Call) -> bool {
         let has = |path: &Path, flags: u32| {
             rustix::fs::lstat(path)
@@ -63,7 +67,7 @@ impl Attributes {
         };
         let is_fixed = |path: &Raw| as_path(path).ancestors().take(2).any(|path| has(path, IMMUTABLE | APPEND_ONLY));
         match call {
-            _ if self.0.is_empty() => false,
+            _ if self.is_empty() => false,
             Call::Open { path: Some(path), appends: true } => has(as_path(path), IMMUTABLE),
             Call::Open { path: Some(path), .. } | Call::Truncate { path: Some(path) } => {
                 has(as_path(path), IMMUTABLE | APPEND_ONLY)

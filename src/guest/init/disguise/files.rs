@@ -97,6 +97,7 @@ impl Files {
         Some(memory_file(&content).and_then(|file| {
             let theirs = reopen(&file, OFlags::RDONLY)?;
             if let Some(name) = procfs::RUNNING.iter().find(|running| **running == name) {
+                stage.shared.touch();
                 self.running.keep(stage.shared, thread, name, file);
             }
             Ok(theirs)
@@ -106,6 +107,7 @@ impl Files {
 
 /// The runtime keeps `/proc/sys` read-only, which no server does. What root writes there is kept, and does nothing.
 fn write(stage: &Stage, name: &str, target: &Target) -> Option<io::Result<OwnedFd>> {
+    stage.shared.touch();
     let keep = |file: File| reopen(&file, OFlags::RDWR).inspect(|_| stage.scene.set(name, file));
     (name.starts_with("sys/") && target.stat.st_mode & 0o200 != 0).then(|| memory_file(b"").and_then(keep))
 }

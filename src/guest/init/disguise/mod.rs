@@ -75,7 +75,7 @@ impl Disguise {
             Execve | Execveat => {
                 // After a vfork the old memory lives on, as the parent's.
                 self.callers.remove(&thread);
-                scene.forget_decoy(thread);
+                self.shared.forget_decoy(thread);
                 return None;
             }
             Getppid => {
@@ -115,6 +115,10 @@ impl Disguise {
     pub fn set_flags(&mut self, Held { thread, word, arguments: [fd, _, at, ..], .. }: Held) -> Verdict {
         let caller = view(&mut self.callers, thread, word);
         caller.and_then(|caller| self.attributes.set(caller, fd as i32, at)).unwrap_or(Verdict::Pass)
+    }
+
+    pub fn has_attributes(&self) -> bool {
+        !self.attributes.is_empty()
     }
 
     /// Whether an attribute such as `i` stands against the call.

@@ -41,7 +41,7 @@ pub fn content(scene: &Scene, name: &str) -> Option<String> {
     procfs::content(&scene.model, name, machine::now(), tasks)
 }
 
-pub fn tasks() -> Tasks {
+fn tasks() -> Tasks {
     let pids = procs::numbers_in("/proc");
     Tasks { count: pids.len(), last: pids.into_iter().max().unwrap_or(1) }
 }

@@ -7,7 +7,6 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::reply::Reply;
-use super::running;
 use crate::guest::init::caller::{Caller, Identity};
 use crate::guest::init::scene::Scene;
 use crate::guest::machine::storage::{Mount, Space};
@@ -36,7 +35,8 @@ pub fn sysinfo(scene: &Scene, word: usize, at: u64) -> Reply {
     let sizes = [usage.total, usage.free, usage.shared, usage.buffers, 0, 0].map(|size| size * 1024 / unit);
     let first =
         [scene.model.uptime(now).ceil() as u64].into_iter().chain(cpu::load(now).map(|load| (load * 65_536.0) as u64));
-    let longs = first.chain(sizes).chain([running::tasks().count as u64, 0, 0]);
+    // Each shell asks this as it starts, and to list the processes would take longer than all of its other calls.
+    let longs = first.chain(sizes).chain([scene.decoys() as u64 + 3, 0, 0]);
     let mut bytes = pack(longs.map(|long| (long, word)).chain([(unit, 4)]));
     bytes.resize(if word == 8 { 112 } else { 64 }, 0);
     Reply::Written { at, bytes, value: 0 }

@@ -3,6 +3,7 @@
 pub mod records;
 pub mod tools;
 
+use std::collections::HashSet;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::{fs, io};
@@ -79,15 +80,17 @@ fn interfaces() -> Vec<Interface> {
 }
 
 fn write_sysfs(tree: Vec<(String, Item)>, booted: u64) -> io::Result<()> {
+    let mut directories = HashSet::new();
     for (name, item) in tree {
         let path = Path::new("/sys").join(name);
-        path.parent().map(fs::create_dir_all).transpose()?;
+        path.parent().filter(|it| directories.insert(it.to_path_buf())).map(fs::create_dir_all).transpose()?;
         match item {
             Item::Link(target) => symlink(target, &path)?,
             Item::File(text) => fs::write(&path, text)?,
         }
-        path.ancestors().take(2).for_each(|path| boxfs::backdate(path, booted + 1));
+        boxfs::backdate(path, booted + 1);
     }
+    directories.into_iter().for_each(|path| boxfs::backdate(path, booted + 1));
     Ok(())
 }
 

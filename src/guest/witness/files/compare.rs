@@ -10,7 +10,7 @@ const MAX_DIFFERENCES: usize = 250_000;
 impl Files {
     /// The visitor's processes must be dead.
     pub fn compare(&mut self) {
-        if !self.is_visited {
+        if !self.is_visited() {
             return;
         }
         self.settle();
@@ -41,6 +41,7 @@ impl Files {
     }
 
     fn compare_path(&mut self, path: Raw, now: Option<Stamp>, room: &mut usize) {
+        now.iter().for_each(|now| self.recall(&path, now));
         let before = self.ledger.baseline.remove(&*path);
         let (change, stamp) = match (before, now) {
             (None, Some(now)) if self.is_listed(&path, &now) => (Difference::Added, now),

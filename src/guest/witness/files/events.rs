@@ -15,28 +15,30 @@ use crate::wire::{Entry, Gap, Observation, Raw};
 const EAGER_VERSIONS: u32 = 8;
 
 impl Files {
-    /// Deals with everything that has happened so far.
-    pub fn catch_up(&mut self) {
-        self.contents.bait.report(self.is_visited.then_some(&self.shared.backlog), None);
-        for event in self.watches.instance.as_ref().map(watches::queued).unwrap_or_default() {
+    /// Deals with everything that has happened so far. Returns whether there was anything.
+    pub fn catch_up(&mut self) -> bool {
+        self.contents.bait.report(self.visited_since.map(|_| &self.shared.backlog), None);
+        let events = self.watches.instance.as_ref().map(watches::queued).unwrap_or_default();
+        for event in &events {
             if event.flags.contains(ReadFlags::QUEUE_OVERFLOW) {
                 self.rescan();
             } else if event.flags.contains(ReadFlags::IGNORED) {
                 self.watches.remove(event.watch);
             } else {
-                match self.watches.path(&event) {
-                    Some(path) if self.is_visited => self.take_event(path, &event),
+                match self.watches.path(event) {
+                    Some(path) if self.is_visited() => self.take_event(path, event),
                     Some(path) => self.add_to_baseline(&path, Some(event.watch)),
                     None => self.is_whole = false,
                 }
             }
         }
-        if self.watches.ran_out && self.is_visited {
+        if self.watches.ran_out && self.is_visited() {
             self.is_whole = false;
             let detail =
                 "some directories are not watched; their files are captured when overwritten, deleted or collected";
             self.shared.backlog.gap(Gap::WatchOverflow, detail);
         }
+        !events.is_empty()
     }
 
     fn take_event(&mut self, path: Raw, event: &Event) {
@@ -141,6 +143,7 @@ impl Files {
 
     /// Reports what is at a path, unless it is known already.
     fn found(&mut self, path: &Raw, stamp: Stamp) {
+        self.recall(path, &stamp);
         let known = self.ledger.known(path);
         if known.stamp.is_some_and(|before| before.is_unchanged_from(&stamp)) {
             return;
@@ -168,8 +171,8 @@ impl Files {
     }
 
     fn rescan(&mut self) {
-        if !self.is_visited {
-            return self.tree.roots().iter().for_each(|root| self.add_to_baseline(root, None));
+        if !self.is_visited() {
+            return self.take_baseline();
         }
         self.is_whole = false;
         self.shared

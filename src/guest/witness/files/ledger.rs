@@ -1,6 +1,8 @@
 //! What the box held before the visit, and what is known of each path that has been touched since.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Range;
 use std::ops::Bound;
 
 use super::tree::Stamp;
@@ -57,11 +59,8 @@ impl Ledger {
     pub fn remove(&mut self, path: &Raw) -> Vec<Stamp> {
         let mut paths = vec![path.clone()];
         if self.known(path).stamp.is_some_and(|stamp| stamp.kind().is_dir()) {
-            // '0' is the byte after '/'.
-            let (start, end) = ([path, &b"/"[..]].concat(), [path, &b"0"[..]].concat());
-            let beneath = (Bound::Included(&start[..]), Bound::Excluded(&end[..]));
-            paths.extend(self.touched.range::<[u8], _>(beneath).map(|(path, _)| path.clone()));
-            paths.extend(self.baseline.range::<[u8], _>(beneath).map(|(path, _)| Raw::copy_from_slice(path)));
+            paths.extend(beneath(&self.touched, path).map(|(path, _)| path.clone()));
+            paths.extend(beneath(&self.baseline, path).map(|(path, _)| Raw::copy_from_slice(path)));
         }
         let mut stamps = Vec::new();
         for path in paths {
@@ -73,4 +72,11 @@ impl Ledger {
         }
         stamps
     }
+}
+
+pub fn beneath<'a, K: Borrow<[u8]> + Ord, V>(map: &'a BTreeMap<K, V>, directory: &[u8]) -> Range<'a, K, V> {
+    let directory = directory.strip_suffix(b"/").unwrap_or(directory);
+    // '0' is the byte after '/'.
+    let (start, end) = ([directory, b"/"].concat(), [directory, b"0"].concat());
+    map.range::<[u8], _>((Bound::Included(&start[..]), Bound::Excluded(&end[..])))
 }

@@ -4,6 +4,7 @@
 //! when every earlier event has been dealt with, so no version is lost by being quick.
 
 mod bait;
+mod baseline;
 mod compare;
 mod content;
 mod events;
@@ -13,21 +14,21 @@ mod walk;
 mod watches;
 mod writers;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use self::content::Contents;
 use self::ledger::{Known, Ledger};
 use self::tree::Node;
 pub use self::tree::{Stamp, Tree};
-use self::walk::Walk;
-use self::watches::{Watch, Watches};
+use self::watches::Watches;
 use self::writers::{Writer, Writers};
 use super::shared::Shared;
 use crate::Locked;
+use crate::guest::link::Edition;
 use crate::wire::{Gap, Observation, Raw};
 
 /// The most entries of an image. The baseline takes about 150 bytes for each.
@@ -35,6 +36,8 @@ const MAX_BASELINE: usize = 800_000;
 /// A file that was put off is captured when it has been left alone for this long.
 const QUIET: Duration = Duration::from_secs(2);
 const MAX_PUT_OFF: usize = 256;
+/// The most files that init is told of at once. It keeps about 64 bytes for each.
+const MAX_STORED: usize = 32_768;
 
 pub struct Files {
     shared: Arc<Shared>,
@@ -50,7 +53,10 @@ pub struct Files {
     /// What the latest held `link` names.
     link_source: Option<Raw>,
     /// Before the visit, every change goes into the baseline.
-    is_visited: bool,
+    visited_since: Option<SystemTime>,
+    calls_are_held: bool,
+    /// Of the held calls so far.
+    has_known_every_path: bool,
     /// Every changed path is in the ledger, so the comparison needs no walk.
     is_whole: bool,
 }
@@ -68,10 +74,12 @@ impl Files {
             put_off: HashMap::new(),
             leaving: HashMap::new(),
             link_source: None,
-            is_visited: false,
+            visited_since: None,
+            calls_are_held: true,
+            has_known_every_path: true,
             is_whole: true,
         };
-        files.tree.roots().iter().for_each(|root| files.add_to_baseline(root, None));
+        files.take_baseline();
         if files.ledger.baseline.len() >= MAX_BASELINE {
             return Err(io::Error::other(format!(
                 "the sandbox image has over {MAX_BASELINE} files; use a smaller one"
@@ -80,36 +88,12 @@ impl Files {
         Ok(files)
     }
 
-    fn add_to_baseline(&mut self, path: &Raw, parent: Option<Watch>) {
-        // A change through one name moves the ctime of a file's other names, for which no event comes.
-        if let Some(old) =
-            self.ledger.baseline.get(&**path).copied().filter(|old| old.links > 1 && old.kind().is_file())
-        {
-            for (other, stamp) in self.ledger.baseline.iter_mut().filter(|(_, stamp)| stamp.inode == old.inode) {
-                *stamp = self.tree.find(other).map_or(*stamp, |node| node.stamp);
-            }
-        }
-        let Some(node) = self.tree.find(path) else {
-            self.ledger.baseline.remove(&**path);
-            return;
-        };
-        let before = self.ledger.baseline.insert(path.to_vec().into(), node.stamp);
-        if before.is_none_or(|before| before.kind() != node.stamp.kind()) || parent.is_none() {
-            let mut walk = Walk::new(path, parent);
-            while self.ledger.baseline.len() < MAX_BASELINE
-                && let Some((path, stamp)) = walk.next(&self.tree, Some(&mut self.watches))
-            {
-                self.ledger.baseline.insert(Vec::from(path).into(), stamp);
-            }
-        }
-    }
-
     pub fn sources(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.watches.instance.iter().chain(&self.contents.bait.instance).map(AsFd::as_fd)
     }
 
     pub fn is_visited(&self) -> bool {
-        self.is_visited
+        self.visited_since.is_some()
     }
 
     /// Watches the bait, which init has placed. `places` says where each file really is, past any symlink.
@@ -124,17 +108,9 @@ impl Files {
     }
 
     pub fn detach(&mut self, path: &Raw) {
-        if !self.is_visited && self.tree.detach(path).is_some() {
+        if !self.is_visited() && self.tree.detach(path).is_some() {
             self.ledger.baseline.remove(&**path);
         }
-    }
-
-    pub fn begin_visit(&mut self, calls_are_held: bool) {
-        if self.watches.ran_out {
-            // Unwatched directories may hold bait and the new account.
-            self.tree.roots().iter().for_each(|root| self.add_to_baseline(root, None));
-        }
-        (self.is_visited, self.is_whole) = (true, calls_are_held);
     }
 
     pub fn before_open(&mut self, path: Option<Raw>, appends: bool) {
@@ -157,18 +133,43 @@ impl Files {
         self.before_change(path, true);
     }
 
+    /// The files for which [`Files::before_remove`] would do nothing, as long as they stay as they are.
+    pub fn stored(&self) -> Vec<Edition> {
+        let written: HashSet<_> = self.writers.paths().into_iter().collect();
+        let stored = self.ledger.touched.iter().filter(|(path, known)| {
+            known.is_current && known.is_rewritten && !written.contains(*path) && !self.put_off.contains_key(*path)
+        });
+        let stamps = stored.filter_map(|(_, known)| known.stamp).filter(|it| it.kind().is_file() && it.links == 1);
+        stamps.take(MAX_STORED).map(|stamp| stamp.edition()).collect()
+    }
+
     pub fn before_link(&mut self, source: Option<Raw>) {
+        source.iter().for_each(|path| drop(self.look_before(path)));
         self.link_source = source;
+    }
+
+    /// Finds what a call is about to change, and notes how that was.
+    fn look_before(&mut self, path: &Raw) -> Option<Node> {
+        let node = self.tree.find(path)?;
+        if node.stamp.kind().is_dir() {
+            self.recall_beneath(path)
+        } else {
+            self.recall(path, &node.stamp)
+        }
+        Some(node)
     }
 
     /// Saves what a call may destroy of a regular file, or of any file if its path is unknown.
     fn before_change(&mut self, path: Option<Raw>, destroys: bool) -> Option<(Raw, Node)> {
         let Some(path) = path else {
+            if std::mem::take(&mut self.has_known_every_path) {
+                self.recall_beneath(b"/");
+            }
             self.is_whole = false;
             self.capture_unfinished();
             return None;
         };
-        let node = self.tree.find(&path).filter(|node| node.stamp.kind().is_file())?;
+        let node = self.look_before(&path).filter(|node| node.stamp.kind().is_file())?;
         let mut known = self.ledger.known(&path);
         let has_changed = !known.stamp.is_some_and(|stamp| stamp.is_unchanged_from(&node.stamp));
         let is_unfinished = self.put_off.contains_key(&path) || self.writers.named(&path).is_some();
@@ -225,6 +226,7 @@ impl Files {
     /// Reports a regular file's content, unless that is what the path was last known to hold.
     fn capture(&mut self, path: &Raw, node: &Node) {
         self.put_off.remove(path);
+        self.recall(path, &node.stamp);
         let mut known = self.ledger.known(path);
         let before = self.ledger.baseline.get(&**path).filter(|_| !known.is_rewritten);
         if known.original.is_none() && before.is_some_and(|before| before.is_unchanged_from(&node.stamp)) {

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::Errno;
 
-use crate::guest::link::{Handover, Mount};
+use crate::guest::link::{Edition, Handover, Mount};
 use crate::guest::paths::{as_path, fd_path};
 use crate::wire::{Entry, Raw};
 
@@ -20,6 +21,7 @@ const MAX_STEP: usize = 4000;
 /// What `lstat` says, but for the times that a visitor can set.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
+    device: u64,
     pub inode: u64,
     changed_nanos: i64,
     pub size: u64,
@@ -32,10 +34,12 @@ pub struct Stamp {
 
 impl From<Stat> for Stamp {
     fn from(stat: Stat) -> Self {
+        let Edition { device, inode, changed_nanos, size } = Edition::from(&stat);
         Self {
-            inode: stat.st_ino,
-            changed_nanos: stat.st_ctime.wrapping_mul(1_000_000_000).wrapping_add(stat.st_ctime_nsec as i64),
-            size: stat.st_size as u64,
+            device,
+            inode,
+            changed_nanos,
+            size,
             allocated: stat.st_blocks as u64 * 512,
             mode: stat.st_mode,
             uid: stat.st_uid,
@@ -46,13 +50,28 @@ impl From<Stat> for Stamp {
 }
 
 impl Stamp {
+    /// For a file of the image that has only been listed. It is like no real one.
+    pub fn vague(kind: FileType) -> Self {
+        let mode = kind.as_raw_mode();
+        Self { device: 0, inode: 0, changed_nanos: 0, size: 0, allocated: 0, mode, uid: 0, gid: 0, links: 0 }
+    }
+
+    pub fn is_vague(&self) -> bool {
+        (self.inode, self.links) == (0, 0)
+    }
+
+    pub fn is_older_than(&self, time: SystemTime) -> bool {
+        time.duration_since(SystemTime::UNIX_EPOCH)
+            .is_ok_and(|time| i128::from(self.changed_nanos) < time.as_nanos() as i128)
+    }
+
     pub fn kind(&self) -> FileType {
         FileType::from_raw_mode(self.mode)
     }
 
     /// The same type, mode and owner.
     pub fn looks_like(&self, other: &Self) -> bool {
-        (self.mode, self.uid, self.gid) == (other.mode, other.uid, other.gid)
+        !self.is_vague() && !other.is_vague() && (self.mode, self.uid, self.gid) == (other.mode, other.uid, other.gid)
     }
 
     /// Directories and special files have no content of their own, so their times do not count.
@@ -60,6 +79,10 @@ impl Stamp {
         let has_content = self.kind().is_file() || self.kind().is_symlink();
         let version = |stamp: &Self| (stamp.inode, stamp.changed_nanos, stamp.size);
         self.looks_like(other) && (!has_content || version(self) == version(other))
+    }
+
+    pub fn edition(&self) -> Edition {
+        Edition { device: self.device, inode: self.inode, changed_nanos: self.changed_nanos, size: self.size }
     }
 
     pub fn entry(&self, path: Raw) -> Entry {

@@ -14,6 +14,8 @@ pub struct Walk {
     /// For each directory not yet entered: its parent's length and watch, and its name.
     waiting: Vec<(usize, Option<Watch>, Vec<u8>)>,
     current: Option<(Dir, Option<Watch>)>,
+    /// Files and symlinks get a [`Stamp::vague`], which takes a third of the time.
+    pub only_lists: bool,
     /// A path was too long to look at.
     pub was_cut: bool,
 }
@@ -23,7 +25,13 @@ impl Walk {
     pub fn new(root: &[u8], parent: Option<Watch>) -> Self {
         let start = parent.and_then(|_| root.iter().rposition(|&byte| byte == b'/')).map_or(0, |slash| slash + 1);
         let name = root.split_at(start).1.to_vec();
-        Self { path: root.to_vec(), waiting: vec![(start, parent, name)], current: None, was_cut: false }
+        Self {
+            path: root.to_vec(),
+            waiting: vec![(start, parent, name)],
+            current: None,
+            only_lists: false,
+            was_cut: false,
+        }
     }
 
     /// Each directory is watched before it is read, so nothing falls between the two.
@@ -56,6 +64,9 @@ impl Walk {
             self.was_cut |= path.len() > MAX_PATH;
             if name == b"." || name == b".." || path.len() > MAX_PATH || tree.is_boundary(&path) {
                 continue;
+            }
+            if self.only_lists && (entry.file_type().is_file() || entry.file_type().is_symlink()) {
+                return Some((path.into(), Stamp::vague(entry.file_type())));
             }
             let Ok(stat) = rustix::fs::statat(directory.fd().ok()?, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW)
             else {
