@@ -1,11 +1,13 @@
-"""What the lab takes for a sandbox's pod with no listener: the floor under a cold start."""
+"""A sandbox's pod with no listener, and its box with no witness: the floors under Skep's figures."""
 
 import json
 import time
 import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from support import until
+from support import apply, kubectl, run, until
 from support.objects import server
 
 
@@ -50,3 +52,14 @@ class BarePods:
         self.call("DELETE").close()
         until(lambda: not json.load(self.call("GET"))["items"], "the bare pods to go")
         return took
+
+
+@contextmanager
+def unwitnessed(sandbox: dict[str, Any], namespace: str) -> Iterator[Callable[[str], str]]:
+    """A sandbox's box alone, with its limits and mounts. Yields what runs a script there and returns its errors."""
+    box = {**sandbox["spec"]["containers"][1], "command": ["sleep", "infinity"]}
+    spec = {**sandbox["spec"], "containers": [box]}
+    apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "plain"}, "spec": spec}, namespace=namespace)
+    kubectl("wait", "-n", namespace, "--for=condition=Ready", "pod/plain")
+    yield lambda script: str(run("kubectl", "exec", "-n", namespace, "plain", "--", "bash", "-c", script).stderr)
+    kubectl("delete", "-n", namespace, "pod/plain")

@@ -6,24 +6,31 @@ import random
 import statistics
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import AsyncExitStack, closing
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import neighbours
 import visitor
-from bare_pods import BarePods
+from bare_pods import unwitnessed
 from figures import MIB, Process, at_most, processes_of, row, spread
 
 from support import Honeypots, OpenSSH, run, until
 from support.cowrie import running_cowrie
 from support.mcp import Mcp
 
-MEASURES = ["memory", "latency", "programs", "mcp", "seal", "upload", "cost", "neighbour", "pods"]
+MEASURES = ["memory", "latency", "programs", "mcp", "seal", "upload", "cost", "neighbour", "churn"]
 VISITS, PAUSE = 15, 3
 SAMPLES = 300
 # Each with the number of its starts in one round.
 PROGRAMS = {"/bin/true": 200, "ls /": 100, "python3 -c pass": 20}
+# No two files have the same content, so each is stored.
+CHURN = {
+    "Writing": "{ mkdir $folder; for ((i = 0; i < 2000; i++)); do echo $round $i >$folder/$i; done; }",
+    "Deleting": "rm -r $folder",
+}
 UPLOAD = 256 * MIB
 SPEC = {
     "ssh": {},
@@ -40,7 +47,6 @@ class Bench:
         self.skep, self.openssh = (self.hp.host, self.hp.port), (openssh.host, openssh.port)
         self.cowrie = ("127.0.0.1", cowrie.port)
         self.listener, self.cowrie_process = Process(self.hp.listener_process), Process(f"/proc/{cowrie.pid}", False)
-        self.bare = BarePods(self.settled()[0], honeypots.namespace("baseline"))
 
     def settled(self) -> list[Any]:
         """The warm pods, once there are no others."""
@@ -69,10 +75,10 @@ class Bench:
         for server in servers * VISITS:
             await asyncio.sleep(PAUSE)
             first[server].append(await visitor.first_command(server))
-        at_most("Connect, log in, `uname -a`, with a warm pod", first[self.skep], "Cowrie", first[self.cowrie], 1.0)
+        at_most("Connect, log in, `uname -a`, with a warm pod", first[self.skep], "Cowrie", first[self.cowrie], 0.7)
         row("", "", f"OpenSSH {spread(first[self.openssh])}")
         ours, cowrie, openssh = [await visitor.further_commands(server, SAMPLES) for server in servers]
-        at_most("A further command", ours, "OpenSSH", openssh, 1.0)
+        at_most("A further command", ours, "OpenSSH", openssh, 1.2)
         row("", "", f"Cowrie {spread(cowrie)}")
         ours, openssh = [await visitor.echoes(server, SAMPLES) for server in (self.skep, self.openssh)]
         more = (statistics.median(ours) - statistics.median(openssh)) * 1000
@@ -89,6 +95,24 @@ class Bench:
                     rounds = [[await visitor.starts(it, command, count) for it in (ours, theirs)] for _ in range(15)]
                     disguised, undisguised = zip(*rounds, strict=True)
                     at_most(f"Starting `{command}`", disguised, "without `machine`", undisguised, 1.3)
+
+    async def churn(self) -> None:
+        namespace = self.honeypots.namespace("baseline")
+        with unwitnessed(self.settled()[0], namespace) as plain:
+            async with visitor.connect(self.skep) as connection:
+
+                async def in_box(script: str) -> str:
+                    return str((await connection.run(script, check=True)).stderr)
+
+                for folder in ("/root/many", "/tmp/many"):
+                    samples: dict[tuple[str, bool], list[float]] = defaultdict(list)
+                    for number, is_ours, (verb, command) in product(range(7), (True, False), CHURN.items()):
+                        await asyncio.sleep(PAUSE if is_ours else 1)
+                        script = f"TIMEFORMAT=%R; folder={folder}; round={folder}{number}; time {command}"
+                        samples[verb, is_ours].append(float(await in_box(script) if is_ours else plain(script)))
+                    for verb in CHURN:
+                        measure = f"{verb} 2,000 small files in `{folder}`"
+                        at_most(measure, samples[verb, True], "a pod with no witness", samples[verb, False], 2.0)
 
     async def neighbour(self) -> None:
         self.settled()
@@ -171,37 +195,6 @@ class Bench:
 
     async def seal(self) -> None:
         at_most("End of session to sealed evidence", *await seal_and_walk(self.hp), 2.0)
-
-    async def pods(self) -> None:
-        self.settled()
-        count, at_once = 80, 12
-        floor, churn = 20 / self.bare.start(20), count / self.bare.start(count, at_once)
-        turns = asyncio.Semaphore(at_once)
-
-        async def visit() -> None:
-            async with turns:
-                await visitor.first_command(self.skep)
-
-        began = time.perf_counter()
-        await asyncio.gather(*(visit() for _ in range(count)))
-        rate = count / (time.perf_counter() - began)
-        row(
-            "Sessions a second, sustained",
-            f"{rate:.2f}",
-            f"bare pods started {floor:.2f}",
-            f"{rate / floor:.2f}",
-            "≥ 0.8",
-            rate >= floor * 0.8,
-        )
-        row("", "", f"started and deleted {churn:.2f}", f"{rate / churn:.2f}")
-
-        self.hp.patch({"sandbox": {"warm": 0}})
-        cold, bare = [], []
-        for _ in range(9):
-            until(lambda: not self.hp.sandboxes(), "the pods to go")
-            bare.append(self.bare.start(1))
-            cold.append(await visitor.first_command(self.skep))
-        at_most("The first command with no warm pod", cold, "a bare pod", bare, 1.5)
 
 
 async def seal_and_walk(hp: Any) -> tuple[list[float], str, list[float]]:

@@ -10,10 +10,13 @@ from support import lab
 MIB = 2**20
 
 
+def p99(samples: Sequence[float]) -> float:
+    return sorted(samples)[math.ceil(len(samples) * 0.99) - 1]
+
+
 def spread(samples: Sequence[float]) -> str:
     """The median and the 99th percentile of times in seconds."""
-    p99 = sorted(samples)[math.ceil(len(samples) * 0.99) - 1]
-    return f"{statistics.median(samples) * 1000:.2f} ms (p99 {p99 * 1000:.2f})"
+    return f"{statistics.median(samples) * 1000:.2f} ms (p99 {p99(samples) * 1000:.2f})"
 
 
 def row(
@@ -23,9 +26,10 @@ def row(
     print(f"| {measure} | {ours} | {theirs} | {ratio} | {target} | {verdict} |", flush=True)
 
 
-def at_most(measure: str, ours: Sequence[float], name: str, theirs: Sequence[float], factor: float) -> None:
+def at_most(measure: str, ours: Sequence[float], name: str, theirs: Sequence[float], factor: float | None) -> None:
     ratio = statistics.median(ours) / statistics.median(theirs)
-    row(measure, spread(ours), f"{name} {spread(theirs)}", f"{ratio:.2f}", f"≤ {factor}", ratio <= factor)
+    target, holds = (f"≤ {factor}", ratio <= factor) if factor else ("", None)
+    row(measure, spread(ours), f"{name} {spread(theirs)}", f"{ratio:.2f}", target, holds)
 
 
 class Process:

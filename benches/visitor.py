@@ -16,8 +16,8 @@ ALGORITHMS = {
 Address = tuple[str, int]
 
 
-def connect(address: Address, user: str = "root", **options: Any) -> Any:
-    login = {"username": user, "password": "hunter2", "preferred_auth": "password"}
+def connect(address: Address, user: str = "root", password: str = "hunter2", **options: Any) -> Any:
+    login = {"username": user, "password": password, "preferred_auth": "password"}
     return asyncssh.connect(
         *address, known_hosts=None, client_keys=None, agent_path=None, config=None, **login, **ALGORITHMS, **options
     )
