@@ -1,4 +1,4 @@
-"""Mixed sessions with random kills, and then a count of what was lost or leaked. `tests/soak` starts it."""
+"""Mixed sessions with every feature on and random kills, and then a count of what was lost or leaked. `tests/soak` starts it."""
 
 import http.client
 import io
@@ -9,21 +9,30 @@ import socket
 import struct
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import paramiko
 
-from support import SOURCES, Honeypots, Terminal, kubectl, lab, output, until
+from support import SOURCES, VISITOR, Honeypots, Terminal, kubectl, lab, output, until
 from support.mcp import Mcp
+from support.origin import Origin
+from support.visits import BAIT
+from support.webhook import TOKEN, Webhook
 
 WORKERS = 6
 LISTENER_KILLS = 3
+# The listener is looked at after each such part of the visits, and killed only in the first.
+PARTS = 10
+# These sources leave no files, so that their commands can be replayed.
+HARMLESS, OTHERS = SOURCES[:2], SOURCES[2:]
 BROKEN = (OSError, EOFError, paramiko.SSHException, http.client.HTTPException, AssertionError, KeyError, ValueError)
 
 
 class Soak:
-    def __init__(self, hp):
+    def __init__(self, hp, origin):
+        self.origin = origin
         self.hp, self.evidence, self.sandboxes = hp, hp.evidence, hp.sandbox_namespace
         self.sent, self.answered, self.uploaded, self.broken = set(), set(), set(), []
         self.kills = 0
@@ -42,6 +51,22 @@ class Soak:
     def commands(self, client, tag):
         for number in range(3):
             self.say(lambda command: output(client, command), f"{tag}c{number}")
+
+    def constant(self, client, tag):
+        assert output(client, "uname -a").startswith("Linux")
+
+    def forward(self, client, tag):
+        with client.get_transport().open_channel("direct-tcpip", (f"{tag}.test", 80), ("127.0.0.1", 1)) as channel:
+            channel.sendall(f"GET /{tag} HTTP/1.0\r\nHost: site.test\r\n\r\n")
+            assert b" 200 " in channel.recv(100)
+
+    def download(self, client, tag):
+        url = f"http://{VISITOR}:{self.origin.port}/file/2000/{tag}"
+        first = f"cat {BAIT['path']}; curl -s {url} >/tmp/got; curl -sd @/tmp/got https://{tag}.site.test/; sudo id"
+        self.say(lambda command: output(client, f"{first}; {command}"), f"{tag}d")
+
+    def lingering(self, client, tag):
+        self.say(lambda command: output(client, f"nohup sleep 30 >/dev/null 2>&1 & {command}"), f"{tag}l")
 
     def terminal(self, client, tag):
         terminal = Terminal(client)
@@ -64,10 +89,11 @@ class Soak:
         until(lambda: not client.get_transport().is_active(), "the session to end with its pod", 20)
 
     def visit(self, number):
-        chance, tag = random.Random(number), f"soak{number:04}"
-        kinds = {self.login: 35, self.commands: 25, self.terminal: 10, self.upload: 8, None: 10}
-        kinds |= {self.client_killed: 9, self.pod_killed: 3}
-        [kind], source = chance.choices(list(kinds), kinds.values()), chance.choice(SOURCES)
+        chance, tag = random.Random(number), f"soak{number:05}"
+        kinds = {self.login: 28, self.constant: 24, self.forward: 12, self.commands: 10, self.terminal: 5, None: 5}
+        kinds |= {self.upload: 4, self.download: 4, self.lingering: 2, self.client_killed: 4, self.pod_killed: 2}
+        [kind] = chance.choices(list(kinds), kinds.values())
+        source = chance.choice(HARMLESS if kind == self.constant else OTHERS)
         self.serving.wait()
         try:
             if kind is None:
@@ -89,30 +115,55 @@ class Soak:
         self.serving.set()
 
     def settle(self):
-        """Returns the listener's memory in MiB, once it is idle."""
         until(lambda: self.hp.metric("skep_sessions_open") == 0, "every session to be sealed", 400)
         until(lambda: self.hp.metric("skep_sandboxes", state="warm") == 2 == len(self.hp.sandboxes()), "the pool", 120)
+
+    def memory(self):
+        """In MiB."""
         return int(re.search(r"VmRSS:\s+(\d+)", self.hp.read_listener("status"))[1]) / 1024
 
     def descriptors(self):
         return len(lab("node", "ls", f"{self.hp.listener_process}/fd").split())
 
 
-def main(count=1000):
+def with_everything(honeypots, webhook):
+    namespace = honeypots.namespace()
+    url = f"http://{VISITOR}:{webhook.server_port}/{TOKEN}"
+    kubectl("-n", namespace, "create", "secret", "generic", "webhook", f"--from-literal=url={url}")
+    sandbox = {"files": [BAIT], "users": [{"name": "deploy"}], "remember": "1h", "linger": "3s", "replay": True}
+    rates = dict.fromkeys(["maxRequestsPerHost", "maxRequestsPerSource", "maxRequestsPerHour"], 1000)
+    spec = {
+        "ssh": {"onePasswordPerSource": True},
+        "mcp": {},
+        "sandbox": sandbox,
+        "internet": {"sites": [{"url": "*site.test*", "body": "ok"}], "fetch": {"allow": [VISITOR], **rates}},
+        "alerts": {"webhookSecret": "webhook"},
+        "limits": {"idleTimeout": "40s", "maxSessionsPerSource": 20},
+    }
+    return honeypots(spec, namespace=namespace)
+
+
+def main(count=5000):
     logging.getLogger("paramiko").setLevel(logging.CRITICAL)
-    spec = {"ssh": {}, "mcp": {}, "limits": {"idleTimeout": "40s", "maxSessionsPerSource": 20}}
-    with closing(Honeypots()) as honeypots, ThreadPoolExecutor(WORKERS) as pool:
-        soak, half = Soak(honeypots(spec)), count // 2
+    with (
+        closing(Honeypots()) as honeypots,
+        closing(Origin(VISITOR)) as origin,
+        Webhook() as webhook,
+        ThreadPoolExecutor(WORKERS) as pool,
+    ):
+        soak, part = Soak(with_everything(honeypots, webhook), origin), count // PARTS
         soak.settle()
         fresh = soak.descriptors()
-        # The listener is killed in the first half only, so that one process lives through the second.
-        kills = random.Random(1).sample(range(half // 10, half - half // 5), LISTENER_KILLS)
-        for number, _ in enumerate(pool.map(soak.visit, range(half))):
+        print(f"fresh: {soak.memory():.1f} MiB, {fresh} descriptors", flush=True)
+        kills = random.Random(1).sample(range(part // 10, part - part // 5), LISTENER_KILLS)
+        for number, _ in enumerate(pool.map(soak.visit, range(part))):
             if number in kills:
                 soak.kill_listener()
-        before, cut_short = soak.settle(), len(soak.broken)
-        list(pool.map(soak.visit, range(half, count)))
-        after = soak.settle()
+        cut_short = len(soak.broken)
+        for number, _ in enumerate(pool.map(soak.visit, range(part, count)), part + 1):
+            if number % part == 0:
+                print(f"after {number} visits: {soak.memory():.1f} MiB, {soak.descriptors()} descriptors", flush=True)
+        soak.settle()
         # Idle connections to the API server are kept for 90 to 180 s.
         with suppress(AssertionError):
             until(lambda: soak.descriptors() <= fresh, timeout=200, interval=2)
@@ -128,11 +179,12 @@ def main(count=1000):
         }
         captured = {event["path"] for event in events if event["event_type"] == "file.captured"}
         files = soak.uploaded | {f"/tmp/{tag}" for tag in soak.answered}
+        used = {event["pod"] for event in events if event["event_type"] == "sandbox.claimed"}
         faults = {
             "commands lost": sorted(soak.answered - recorded),
             "files lost": sorted(files - captured),
             "sessions unsealed": [session.id for session in sessions if not session.is_sealed],
-            "pods leaked": [pod["metadata"]["name"] for pod in soak.hp.sandboxes("claimed")],
+            "pods leaked": sorted(used & {pod["metadata"]["name"] for pod in soak.hp.sandboxes()}),
             "visits broken while the listener lived": soak.broken[cut_short:],
         }
         print(
@@ -141,7 +193,10 @@ def main(count=1000):
         print(
             f"commands: {len(soak.sent)} sent, {len(soak.answered)} answered, {len(recorded)} recorded; files: {len(files)}"
         )
-        print(f"memory over the second half: {before:.1f} to {after:.1f} MiB; descriptors: {fresh} fresh, {left} now")
+        kinds = Counter(event["event_type"] for event in events)
+        shown = ["sandbox.claimed", "command.replayed", "sandbox.restored", "session.lingering", "fetch.started"]
+        print(*(f"{kinds[kind]} {kind}" for kind in shown), f"{len(webhook.posts)} alerts", sep=", ")
+        print(f"idle again: {soak.memory():.1f} MiB, {left} descriptors")
         for name, found in faults.items():
             print(f"{name}: {len(found)}", *found[:10])
         print(soak.hp.skep("verify", timeout=600).stdout.strip())

@@ -26,6 +26,7 @@ spec:
       - {name: billing, uid: 1100, home: /srv/billing, sudo: None}
     remember: 7d
     linger: 5m
+    replay: true
     nodeSelector: {skep.dev/dedicated: "true"}
     tolerations:
       - {key: skep.dev/dedicated, operator: Exists}

@@ -18,6 +18,10 @@ tests:
       - {series: 'skep_sandboxes{namespace="n", honeypot="bad", state="warm"}', values: 0x20}
       - {series: 'skep_sandboxes_warm_wanted{namespace="n", honeypot="good"}', values: 0x20}
       - {series: 'skep_sandboxes_warm_wanted{namespace="n", honeypot="bad"}', values: 2x20}
+      - {series: 'skep_sandbox_refusals_total{namespace="n", honeypot="good", reason="client_closed"}', values: 0+1x20}
+      - {series: 'skep_sandbox_refusals_total{namespace="n", honeypot="bad", reason="crowded"}', values: 0x17 1x2}
+      - {series: 'skep_connections_closed_total{namespace="n", honeypot="good", reason="client_closed"}', values: 0+1x20}
+      - {series: 'skep_connections_closed_total{namespace="n", honeypot="bad", reason="max_connections"}', values: 0x17 1x2}
       - {series: 'skep_alerts_total{namespace="n", honeypot="good", result="delivered"}', values: 0+1x20}
       - {series: 'skep_alerts_total{namespace="n", honeypot="bad", result="failed"}', values: 0x17 1x2}
       - {series: 'skep_connections_total{namespace="n", honeypot="good", protocol="ssh"}', values: 5x20}
@@ -36,6 +40,7 @@ tests:
           - {labels: '{alertname="SkepNotRecording", namespace="n", honeypot="bad"}', value: 1}
           - {labels: '{alertname="SkepVolumeFilling", namespace="n", honeypot="bad"}', value: 1}
           - {labels: '{alertname="SkepPoolEmpty", namespace="n", honeypot="bad"}', value: 1}
+          - {labels: '{alertname="SkepVisitorsTurnedAway", namespace="n", honeypot="bad"}', value: 2}
           - {labels: '{alertname="SkepAlertDeliveryFailing", namespace="n", honeypot="bad"}', value: 1}
           - {labels: '{alertname="SkepTouched", namespace="n", honeypot="bad"}', value: 1}
           - {labels: '{alertname="SkepBaitRead", namespace="n", honeypot="bad"}', value: 1}

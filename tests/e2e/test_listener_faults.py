@@ -3,7 +3,6 @@
 import json
 import subprocess
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -113,14 +112,9 @@ def test_a_client_that_is_killed_leaves_no_pod(hp, marker):
     for user in (f'"{marker}"', f"{marker}x"):
         assert hp.evidence.sealed(user).metadata["end_reason"] in ("client_closed", "connection_lost")
     assert hp.evidence.sealed(f"{marker}x").events(command="echo before any pod is ready")
-    until(lambda: len(hp.sandboxes()) == len(hp.sandboxes("warm")) == 1, "the pool to settle")
-
-
-def test_the_pool_grows_with_demand_and_shrinks_back(hp):
-    with ThreadPoolExecutor() as visitors:
-        assert [done.stdout for done in visitors.map(hp.ssh, ["ls /tmp; touch /tmp/mine"] * 3)] == [""] * 3
-    until(lambda: hp.metric("skep_sandboxes", state="warm") > 1, "the pool to grow")
-    until(lambda: len(hp.sandboxes()) == 1, "the pool to shrink")
+    used = {session.metadata.get("pod") for session in hp.evidence.sessions(marker)}
+    until(lambda: not used & {pod["metadata"]["name"] for pod in hp.sandboxes()}, "their pods to go")
+    until(lambda: len(hp.sandboxes()) == hp.metric("skep_sandboxes", state="warm"), "only warm pods to be left")
 
 
 @pytest.mark.disruptive

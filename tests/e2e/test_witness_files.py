@@ -58,6 +58,41 @@ def test_all_of_a_thousand_files_that_are_written_run_and_deleted_are_kept(patie
     assert not session.events("evidence.gap")
 
 
+@pytest.mark.parametrize(("user", "folder"), [("root", "/tmp/many"), ("bob", "many")])
+def test_a_run_of_new_files_and_then_of_deletions_loses_no_version(patient, marker, user, folder):
+    script = f"""
+        mkdir {folder}; cd {folder}; exec 3>open; echo early >&3
+        for ((i = 0; i < 1200; i++)); do echo {marker} $i >$i; done
+        mkdir new; exec 4>new/open; rm new/open; echo late >&4; exec 4>&-
+        python3 -c 'import os
+for i in range(100): os.unlink(str(i))
+os.write(3, b"more"); os.unlink("open")
+os.close(os.open("again", os.O_CREAT)); os.unlink("100")
+with open("101", "w") as file: file.write("second")
+for i in range(101, 200): os.unlink(str(i))'
+        rm -r $PWD"""
+    session = visit(patient, marker, script, user=user)
+    kept = {patient.evidence.file(event["sha256"]).decode() for event in session.events("file.captured")}
+    assert kept - {""} == {*(f"{marker} {i}\n" for i in range(1200)), "early\nmore", "late\n", "second"}
+    assert len(session.events("file.deleted")) == 1205
+    assert (session.changes, session.events("evidence.gap")) == ({}, [])
+
+
+def test_an_image_file_that_was_only_listed_is_compared_as_it_was(hp, marker):
+    # The hard link makes the final comparison walk everything.
+    script = """
+        chmod 600 /etc/issue; rm /etc/issue.net /usr/bin/sh; ln /etc/profile /root/link; rm /root/link
+        cat /etc/debian_version >/tmp/same; cat /tmp/same >/etc/debian_version; rm /tmp/same"""
+    session = visit(hp, marker, script)
+    assert [(event["path"], event["mode"]) for event in session.events("file.altered")] == [("/etc/issue", "0600")]
+    changes = session.changes
+    assert {path: (it["change"], it["kind"], it["mode"]) for path, it in changes.items() if path != "/etc/profile"} == {
+        "/etc/issue": ("modified", "file", "0600"),
+        "/etc/issue.net": ("deleted", "file", "0644"),
+        "/usr/bin/sh": ("deleted", "symlink", "0777"),
+    }
+
+
 def test_content_is_captured_by_whatever_means_it_is_written_and_lost(hp, marker):
     script = """
         cd /tmp

@@ -42,6 +42,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} has no warm sandbox, so visitors wait or are refused."
+      - alert: SkepVisitorsTurnedAway
+        expr: |
+          sum by (namespace, honeypot, reason) (
+            increase(skep_sandbox_refusals_total{reason=~"crowded|max_sandboxes|sandbox_unavailable"}[15m])
+            or increase(skep_connections_closed_total{reason="max_connections"}[15m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} turns visitors away ({{ $labels.reason }}). See the sizing guide."
       - alert: SkepAlertDeliveryFailing
         expr: sum by (namespace, honeypot) (increase(skep_alerts_total{result=~"failed|dropped"}[15m])) > 0
         labels: {severity: warning}

@@ -24,7 +24,7 @@ def call(data, *registers):
 def polled_image(base, *options):
     """One of the lab's images, with the holding of system calls turned off."""
     tag = image(base).split(":")[1]
-    name = f"lab.local/polled-{base}:{tag}"
+    name = f"lab.local/polled-{base}-{len(options)}:{tag}"
     with (
         tempfile.TemporaryDirectory(dir="/dev/shm") as folder,
         tarfile.open(LAB_DIR / f"images/{base}-{tag}.tar") as archive,
