@@ -149,7 +149,10 @@ async def overload(hp: Any, peak: float) -> None:
     rest = [visit for visit in crowd.visits if visit.outcome != "served"]
     until(lambda: hp.metric("skep_sessions_open") == 0, "every session to be sealed")
     recorded = sum(len(of_type(session.events(), "sandbox.refused")) for session in hp.evidence.sessions())
-    slowest, refused = max(visit.first for visit in rest), sum(visit.outcome == "refused" for visit in rest)
+    slowest, refused = (
+        max((visit.first for visit in rest), default=0),
+        sum(visit.outcome == "refused" for visit in rest),
+    )
     summary = f"{refused} of {len(rest)} refused, the slowest in {slowest:.2f} s; {recorded} recorded"
     row(f"{measure}: the rest", summary, target="≤ 5 s", holds=slowest <= 5 and refused == len(rest) == recorded)
 

@@ -15,7 +15,7 @@ from contextlib import closing, suppress
 
 import paramiko
 
-from support import SOURCES, VISITOR, Honeypots, Terminal, kubectl, lab, output, until
+from support import SOURCES, VISITOR, Honeypots, Terminal, kubectl, lab, of_type, output, until
 from support.mcp import Mcp
 from support.origin import Origin
 from support.visits import BAIT
@@ -27,6 +27,7 @@ LISTENER_KILLS = 3
 PARTS = 10
 # These sources leave no files, so that their commands can be replayed.
 HARMLESS, OTHERS = SOURCES[:2], SOURCES[2:]
+FEATURES = ["sandbox.claimed", "command.replayed", "sandbox.restored", "session.lingering", "fetch.started"]
 BROKEN = (OSError, EOFError, paramiko.SSHException, http.client.HTTPException, AssertionError, KeyError, ValueError)
 
 
@@ -35,7 +36,7 @@ class Soak:
         self.origin = origin
         self.hp, self.evidence, self.sandboxes = hp, hp.evidence, hp.sandbox_namespace
         self.sent, self.answered, self.uploaded, self.broken = set(), set(), set(), []
-        self.kills = 0
+        self.constants, self.kills = set(), 0
         self.serving = threading.Event()
         self.serving.set()
 
@@ -54,6 +55,7 @@ class Soak:
 
     def constant(self, client, tag):
         assert output(client, "uname -a").startswith("Linux")
+        self.constants.add(tag)
 
     def forward(self, client, tag):
         with client.get_transport().open_channel("direct-tcpip", (f"{tag}.test", 80), ("127.0.0.1", 1)) as channel:
@@ -180,8 +182,13 @@ def main(count=5000):
         captured = {event["path"] for event in events if event["event_type"] == "file.captured"}
         files = soak.uploaded | {f"/tmp/{tag}" for tag in soak.answered}
         used = {event["pod"] for event in events if event["event_type"] == "sandbox.claimed"}
+        kinds = Counter(event["event_type"] for event in events)
         faults = {
             "commands lost": sorted(soak.answered - recorded),
+            "constant commands lost": sorted(soak.constants)[
+                len(of_type(events, "command.started", command="uname -a")) :
+            ],
+            "features unused": [kind for kind in FEATURES if not kinds[kind]],
             "files lost": sorted(files - captured),
             "sessions unsealed": [session.id for session in sessions if not session.is_sealed],
             "pods leaked": sorted(used & {pod["metadata"]["name"] for pod in soak.hp.sandboxes()}),
@@ -193,9 +200,7 @@ def main(count=5000):
         print(
             f"commands: {len(soak.sent)} sent, {len(soak.answered)} answered, {len(recorded)} recorded; files: {len(files)}"
         )
-        kinds = Counter(event["event_type"] for event in events)
-        shown = ["sandbox.claimed", "command.replayed", "sandbox.restored", "session.lingering", "fetch.started"]
-        print(*(f"{kinds[kind]} {kind}" for kind in shown), f"{len(webhook.posts)} alerts", sep=", ")
+        print(*(f"{kinds[kind]} {kind}" for kind in FEATURES), f"{len(webhook.posts)} alerts", sep=", ")
         print(f"idle again: {soak.memory():.1f} MiB, {left} descriptors")
         for name, found in faults.items():
             print(f"{name}: {len(found)}", *found[:10])

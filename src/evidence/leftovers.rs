@@ -14,6 +14,7 @@ use crate::wire::description::Left;
 
 /// The longest path that the kernel takes.
 const MAX_PATH: usize = 4095;
+const NO_CHANGES: &str = "{\"changes\": []}\n";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Leftover {
@@ -37,6 +38,11 @@ pub(crate) struct Leftovers(pub BTreeMap<Raw, Leftover>);
 pub(crate) fn cost(session: &Path) -> u64 {
     let name = if session.join(SEAL).exists() { CHANGES } else { EVENTS };
     fs::metadata(session.join(name)).map_or(0, |file| file.len())
+}
+
+/// Whether [`Leftovers::absorb`] may find anything, now or when the session has ended. It reads nothing.
+pub(crate) fn may_have_any(session: &Path) -> bool {
+    if session.join(SEAL).exists() { cost(session) > NO_CHANGES.len() as u64 } else { session.exists() }
 }
 
 impl Leftovers {

@@ -30,10 +30,8 @@ use crate::{Locked, random_id};
 
 /// How long a visitor waits for a pod to start.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(60);
-/// A pod's replacement waits this long, so that its visitor's first command need not compete with it.
+/// Work that a visitor's first command need not compete with waits this long: a label, a replacement.
 const REFILL_DELAY: Duration = Duration::from_millis(50);
-/// A pod is labelled as claimed if its visit lasts this much longer. Most do not, and each label costs the node.
-const LABEL_DELAY: Duration = Duration::from_millis(200);
 /// The longest between two looks at the pool.
 const TEND_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -200,10 +198,7 @@ impl Waiting<'_> {
         tokio::spawn(async move {
             sleep(REFILL_DELAY).await;
             fleet.wake.notify_one();
-            sleep(LABEL_DELAY).await;
-            if fleet.with(|roster, _| roster.is_in_use(&name)) {
-                fleet.cluster.mark_claimed(&name).await;
-            }
+            fleet.cluster.mark_claimed(&name).await;
         });
         Sandbox { pod, attachment, host }
     }

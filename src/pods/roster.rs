@@ -18,6 +18,8 @@ use crate::event::Reason;
 
 /// The longest that a deletion is put off for the sake of visitors who wait.
 const DELETION_DELAY: Duration = Duration::from_secs(10);
+/// A start that has taken this long is stuck, as on a download or a bad node, and holds up no other.
+const STUCK_AFTER: Duration = Duration::from_secs(15);
 /// Starts that must fail in a row before visitors are turned away. One may be bad luck.
 const FAILURES: u32 = 2;
 
@@ -42,6 +44,8 @@ pub(super) struct Roster<T> {
     max: usize,
     /// Every pod from before it is created until it is gone, whether or not the watch has shown it yet.
     held: HashMap<String, Phase>,
+    /// The pods that are starting and are not stuck, each with when it began.
+    under_way: Vec<(String, Instant)>,
     warm: VecDeque<Warm<T>>,
     /// Pods that no visitor runs in any more and that wait their turn to be deleted, each with when that began.
     spent: VecDeque<(String, Instant)>,
@@ -76,6 +80,7 @@ impl<T> Roster<T> {
             wanted,
             max,
             held: HashMap::new(),
+            under_way: Vec::new(),
             warm: VecDeque::new(),
             spent: VecDeque::new(),
             retired: Vec::new(),
@@ -161,10 +166,14 @@ impl<T> Roster<T> {
         // With visitors about, the pods that nobody waits for start one by one.
         let urgent = lacking((self.waiting.len() + if is_idle { ahead } else { 0 }).max(in_doubt.into()));
         let refill = lacking(self.waiting.len() + ahead).min(self.pace.may_refill(now).into());
-        let room = self.max.saturating_sub(self.held.len()).min(self.pace.window().saturating_sub(starting));
+        self.under_way
+            .retain(|(name, since)| self.held.get(name) == Some(&Phase::Starting) && now - *since < STUCK_AFTER);
+        let room =
+            self.max.saturating_sub(self.held.len()).min(self.pace.window().saturating_sub(self.under_way.len()));
         let names: Vec<_> = std::iter::repeat_with(name).take(urgent.max(refill).min(room)).collect();
         for name in &names {
             self.held.insert(name.clone(), Phase::Starting);
+            self.under_way.push((name.clone(), now));
             self.pace.starting(now);
         }
         names
@@ -279,10 +288,6 @@ impl<T> Roster<T> {
         self.release_spent(now);
     }
 
-    pub fn is_in_use(&self, name: &str) -> bool {
-        self.held.get(name) == Some(&Phase::InUse)
-    }
-
     fn retire(&mut self, name: &str) {
         self.warm.retain(|warm| warm.name != name);
         if self.held.insert(name.into(), Phase::Leaving) != Some(Phase::Leaving) {
@@ -312,6 +317,13 @@ mod tests {
 
     use super::*;
     use crate::pods::proof::Policies;
+
+    #[test]
+    fn starts_that_are_stuck_make_way_for_others() {
+        let (mut roster, now, mut numbers) = (Roster::<()>::new(8, 20), Instant::now(), 0..);
+        let mut plan = |second| roster.plan(now + Duration::from_secs(second), || numbers.next().unwrap().to_string());
+        assert_eq!([0, 14, 15].map(|second| plan(second).len()), [5, 0, 3]);
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]

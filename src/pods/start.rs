@@ -89,7 +89,7 @@ impl Start<'_> {
                 return (seen || self.born.elapsed() > WATCH_LAG).then(|| Err(Some(failed("it was deleted"))));
             };
             seen = true;
-            if !has_hook && status::box_did_not_start(pod) {
+            if !has_hook && pod.metadata.deletion_timestamp.is_none() && status::box_has_failed(pod) {
                 tracing::info!(pod = self.name, "a box did not start, so the next ones start without the image's sh");
                 self.fleet.needs_hook.store(true, Ordering::Relaxed);
                 return Some(Err(None));

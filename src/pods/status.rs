@@ -61,13 +61,13 @@ pub(super) fn obstacle(pod: &Pod) -> Option<Verdict> {
     })
 }
 
-/// Whether the runtime could not start the box's command, in the words of containerd, CRI-O or Docker.
-pub(super) fn box_did_not_start(pod: &Pod) -> bool {
+/// Whether the box has ended, or the runtime could not make it.
+pub(super) fn box_has_failed(pod: &Pod) -> bool {
     let mut states = containers(pod).filter(|it| it.name == names::BOX_CONTAINER).filter_map(|it| it.state.as_ref());
-    let reason = states.find_map(|state| {
-        state.terminated.as_ref().and_then(|it| it.reason.as_deref()).or(state.waiting.as_ref()?.reason.as_deref())
-    });
-    matches!(reason, Some("StartError" | "RunContainerError" | "CreateContainerError" | "ContainerCannotRun"))
+    states.any(|state| {
+        let reason = state.waiting.as_ref().and_then(|waiting| waiting.reason.as_deref());
+        state.terminated.is_some() || matches!(reason, Some("RunContainerError" | "CreateContainerError"))
+    })
 }
 
 /// Why a pod will never serve again, as a session's reason and in the cluster's words.

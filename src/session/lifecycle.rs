@@ -230,8 +230,8 @@ impl Session {
         self.context.slots.is_awaited()
     }
 
-    pub(super) async fn has_remembered_files(&self) -> bool {
-        self.context.returns.has_files(source_of(self.address)).await
+    pub(super) fn may_have_remembered_files(&self) -> bool {
+        self.context.returns.may_have_files(source_of(self.address))
     }
 
     pub fn limits(&self) -> &Limits {
@@ -271,7 +271,7 @@ impl Session {
 
     /// The session's pod, claimed at the first call. The caller records a refusal.
     pub async fn shell(&self) -> Result<Shell, Reason> {
-        self.tell_trial(Trial::note_request);
+        let _asking = self.trial.as_deref().map(Trial::asking);
         let claiming = async {
             let mut claimed = self.claimed.lock().await;
             let claimed = match &mut *claimed {

@@ -104,8 +104,7 @@ impl Returns {
 
     /// The source's sessions, if it is back in time. Those that are ending are sealed first.
     pub(super) async fn earlier(&self, source: IpAddr) -> Vec<Visit> {
-        let visits = self.index.locked().sources.get(&source).cloned().filter(|_| !self.window.is_zero());
-        let visits = visits.unwrap_or_default();
+        let visits = self.visits(source);
         let sealing = visits.iter().map(|visit| async {
             if let Some(end) = &visit.end {
                 (!end.is_lingering()).then_some(())?;
@@ -118,20 +117,29 @@ impl Returns {
             Some(())
         });
         let _ = timeout(SEAL_TIMEOUT, futures::future::join_all(sealing)).await;
-        let is_recent = |visit: &Visit| match self.directory(visit).join(SEAL).metadata().and_then(|it| it.modified()) {
-            Ok(sealed) => sealed.elapsed().unwrap_or_default() < self.window,
-            Err(_) => self.directory(visit).exists(),
-        };
-        if visits.iter().any(is_recent) {
+        if visits.iter().any(|visit| self.is_recent(visit)) {
             return visits;
         }
         self.forget(source, &visits);
         Vec::new()
     }
 
-    /// Whether a box of this source's would get anything put back.
-    pub(super) async fn has_files(&self, source: IpAddr) -> bool {
-        !self.leftovers(source, self.earlier(source).await).await.1.is_empty()
+    /// Whether a box of this source's may get anything put back. An open session may yet leave something.
+    pub(super) fn may_have_files(&self, source: IpAddr) -> bool {
+        let visits = self.visits(source);
+        visits.iter().any(|visit| leftovers::may_have_any(&self.directory(visit)))
+            && visits.iter().any(|visit| self.is_recent(visit))
+    }
+
+    fn visits(&self, source: IpAddr) -> Vec<Visit> {
+        self.index.locked().sources.get(&source).cloned().filter(|_| !self.window.is_zero()).unwrap_or_default()
+    }
+
+    fn is_recent(&self, visit: &Visit) -> bool {
+        match self.directory(visit).join(SEAL).metadata().and_then(|it| it.modified()) {
+            Ok(sealed) => sealed.elapsed().unwrap_or_default() < self.window,
+            Err(_) => self.directory(visit).exists(),
+        }
     }
 
     fn forget(&self, source: IpAddr, these: &[Visit]) {
@@ -158,7 +166,11 @@ impl Returns {
 
     /// Sends what `earlier` left to a box that is not yet claimed. Returns the event, if they left anything.
     pub(super) async fn restore(&self, source: IpAddr, earlier: Vec<Visit>, link: &Link) -> Option<Body> {
-        let (Leftovers(leftovers), mut used) = self.leftovers(source, earlier).await;
+        earlier.first()?;
+        let (Leftovers(leftovers), mut used) = {
+            let _turn = self.reading.lock().await;
+            off_worker(|| self.read(source, earlier))
+        };
         used.iter().for_each(|visit| link.send(Order::Arrive(Arrival(Fact::Account(visit.user.clone().into())))));
         let (mut sender, mut room, mut paths, all) = (Sender { link, unconfirmed: 0 }, self.budget, 0, leftovers.len());
         for (path, leftover) in leftovers {
@@ -168,14 +180,6 @@ impl Returns {
     }
 
     /// Also returns the sessions that left something. Sealed ones that did not are forgotten.
-    async fn leftovers(&self, source: IpAddr, earlier: Vec<Visit>) -> (Leftovers, Vec<Visit>) {
-        if earlier.is_empty() {
-            return Default::default();
-        }
-        let _turn = self.reading.lock().await;
-        off_worker(|| self.read(source, earlier))
-    }
-
     fn read(&self, source: IpAddr, mut earlier: Vec<Visit>) -> (Leftovers, Vec<Visit>) {
         let (mut room, mut leftovers) = (READ_LIMIT, Leftovers::default());
         earlier.reverse();

@@ -6,8 +6,6 @@ use yescrypt::PasswordVerifier;
 
 /// The longest password that is hashed; the SHA schemes take time by its square.
 pub(crate) const PASSWORD_LIMIT: usize = 256;
-/// SHA-512 at its fewest rounds, since a first command waits for it. Debian's own scheme would also take 16 MiB.
-const SCHEME: &str = "$6$rounds=1000$";
 
 /// Whether it is a hash that is known, at no more than the cost that distributions give it.
 pub(crate) fn is_affordable(hash: &str) -> bool {
@@ -31,16 +29,16 @@ pub(crate) fn verify(password: &[u8], hash: &str) -> bool {
     }
 }
 
-/// A hash whose salt follows from `key`.
+/// A SHA-512 hash, whose salt follows from `key`. Debian's own scheme would take 16 MiB, and delay the first command.
 pub(crate) fn hash(password: &[u8], key: impl Hash) -> String {
-    let setting = format!("{SCHEME}{}", letters(key, 16));
+    let setting = format!("$6${}", letters(key, 16));
     let hashed = (password.len() <= PASSWORD_LIMIT).then(|| pwhash::unix::crypt(password, &setting).ok());
     hashed.flatten().unwrap_or_else(|| unknown(setting))
 }
 
 /// What looks like such a hash, of a password that nobody knows.
 pub(crate) fn unknown(key: impl Hash) -> String {
-    format!("{SCHEME}{}${}.", letters(&key, 16), letters((&key, "hash"), 85))
+    format!("$6${}${}.", letters(&key, 16), letters((&key, "hash"), 85))
 }
 
 fn letters(key: impl Hash, count: usize) -> String {

@@ -297,8 +297,8 @@ pub enum Question {
     Connect { channel: Channel, address: SocketAddr },
     /// Has the visitor a process that runs, or a job that is scheduled? Answered by `Yes` or `No`.
     IsBusy,
-    /// Is the box as the visitor found it, files apart, and have they read no file that runs with the clock?
-    /// Answered by `Yes` or `No`.
+    /// Is the box as the visitor found it, files apart, and have they read no file that runs with the clock or
+    /// tells of their login? Answered by `Yes` or `No`.
     IsUntouched,
 }
 

@@ -81,13 +81,15 @@ for i in range(101, 200): os.unlink(str(i))'
 def test_an_image_file_that_was_only_listed_is_compared_as_it_was(hp, marker):
     # The hard link makes the final comparison walk everything.
     script = """
-        chmod 600 /etc/issue; rm /etc/issue.net /usr/bin/sh; ln /etc/profile /root/link; rm /root/link
+        chmod 600 /etc/issue /etc/motd; rm /etc/motd /etc/issue.net /usr/bin/sh; ln /etc/profile /root/link; rm /root/link
         cat /etc/debian_version >/tmp/same; cat /tmp/same >/etc/debian_version; rm /tmp/same"""
     session = visit(hp, marker, script)
-    assert [(event["path"], event["mode"]) for event in session.events("file.altered")] == [("/etc/issue", "0600")]
-    changes = session.changes
-    assert {path: (it["change"], it["kind"], it["mode"]) for path, it in changes.items() if path != "/etc/profile"} == {
+    assert {event["path"] for event in session.events("file.altered", mode="0600")} == {"/etc/issue", "/etc/motd"}
+    assert len(session.events("file.altered")) == 2
+    assert {path: (it["change"], it["kind"], it["mode"]) for path, it in session.changes.items()} == {
         "/etc/issue": ("modified", "file", "0600"),
+        "/etc/motd": ("deleted", "file", "0600"),
+        "/etc/profile": ("modified", "file", "0644"),
         "/etc/issue.net": ("deleted", "file", "0644"),
         "/usr/bin/sh": ("deleted", "symlink", "0777"),
     }

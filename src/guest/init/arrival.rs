@@ -51,8 +51,12 @@ impl Reception {
         }
     }
 
-    pub fn admit(mut self, user: &[u8], shared: &Shared) -> io::Result<Account> {
-        let account = self.registrar.provide(user)?;
+    pub fn provide_account(&mut self, user: &[u8]) -> io::Result<Account> {
+        self.registrar.provide(user)
+    }
+
+    /// The rest, of which the password's hash takes longest.
+    pub fn admit(self, account: &Account, shared: &Shared) {
         let (name, arrived) = (account.name.as_str(), machine::now());
         let hash = match &self.password {
             Some(password) => Some(crypt::hash(password, (shared.seed, name))),
@@ -67,8 +71,15 @@ impl Reception {
         self.registrar.backdate();
         let password = self.password.map(Into::into).unwrap_or_default();
         shared.visitor.get_or_init(|| Visitor { name: name.into(), uid: account.uid, arrived, password });
-        Ok(account)
     }
+}
+
+/// Whether a file has been read that holds this visitor's password or address, as far as its time of access tells.
+pub fn was_read_of(shared: &Shared) -> bool {
+    // A file's clock lags by a tick.
+    let since = shared.visitor.get().map_or(0.0, |visitor| visitor.arrived - 0.02);
+    let is_read = |file: fs::Metadata| file.atime() as f64 + file.atime_nsec() as f64 / 1e9 > since;
+    [accounts::SHADOW].iter().chain(&records::OF_LOGINS).filter_map(|path| fs::metadata(path).ok()).any(is_read)
 }
 
 /// Leads straight down from the root, through no symlink and not into `/proc`. No process runs that could change that.

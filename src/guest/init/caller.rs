@@ -141,9 +141,10 @@ impl Caller {
         resolve(self.thread, directory, path, flags)
     }
 
-    /// What such a path leads to. A plain name that is not to be followed takes only one call.
+    /// What such a path leads to, unless the thread has ended. A plain name that is not to be followed takes only one call.
     pub fn stat(&self, directory: i32, path: &[u8], flags: OFlags) -> Result<Stat, Errno> {
         if flags != OFlags::NOFOLLOW || path.is_empty() || path.contains(&b'/') || path == b".." {
+            self.is_alive().then_some(()).ok_or(Errno::SRCH)?;
             return self.resolve(directory, path, flags).map(|target| target.stat);
         }
         let link = if directory == libc::AT_FDCWD { "cwd/".into() } else { format!("fd/{directory}/") };

@@ -101,12 +101,14 @@ impl Recorder {
                     self.files.expect_no_calls();
                     self.no_seccomp = Some(cause);
                 }
-                Event::Held(Call::ListStored) => {
-                    self.init.as_ref().map(|init| init.send(&self.files.stored(), &[])).transpose()?;
-                }
                 Event::Held(call) => {
+                    let wants_list = matches!(call, Call::ListStored);
                     let is_let_in = self.note(call)?;
-                    self.init.as_ref().map(|init| init.send(&is_let_in, &[])).transpose()?;
+                    match &self.init {
+                        Some(init) if wants_list => init.send(&self.files.stored(), &[])?,
+                        Some(init) => init.send(&is_let_in, &[])?,
+                        None => {}
+                    }
                 }
             }
         }

@@ -159,7 +159,7 @@ impl Pump {
             }
         };
         match (sample, &exit) {
-            (Some(sample), Some(Exit::Code(status))) => sample.conclude(*status, telling).await,
+            (Some(sample), Some(Exit::Code(status))) if !session.is_ending() => sample.conclude(*status, telling).await,
             _ => telling.await,
         }
     }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use tokio::time::{sleep, timeout};
 
 use super::inbox::Inbox;
 use super::peer::Peer;
 use crate::event::Reason;
 use crate::session::lifecycle::{Session, Shell};
-use crate::session::replay::{Key, Offer, Printed, Reply};
+use crate::session::replay::{Key, Printed, Replays, Reply, Trial};
 use crate::wire::{Exit, Order, Stream};
 
 /// How long the end of the input is waited for. Many clients send it only once their command has been accepted.
@@ -26,37 +27,41 @@ pub(super) enum Venue {
 
 /// A visitor who waits for a pod is answered as soon as somebody else's run has made the answer known.
 pub(super) async fn find_venue(session: &Session, key: Option<Key>, inbox: &Inbox) -> Result<Venue, Reason> {
-    let Some((trial, key)) = session.trial.as_ref().zip(key).filter(|(trial, _)| trial.is_blank(0)) else {
+    let may_replay = |(trial, _): &(&Trial, Key)| trial.is_blank(0) && !session.may_have_remembered_files();
+    let Some((trial, key)) = session.trial.as_deref().zip(key).filter(may_replay) else {
         return session.shell().await.map(Venue::Pod);
     };
-    if let Some(offer) = trial.replays.offer(&key).filter(|offer| !offer.is_due || session.would_wait())
-        && let Some(reply) = accept(session, offer, inbox).await.filter(|_| trial.is_blank(0))
-    {
-        return Ok(Venue::Replay(reply));
-    }
-    let learning = async {
-        let offer = trial.replays.next_offer(&key).await;
-        accept(session, offer, inbox).await.filter(|_| trial.is_blank(1))
+    let replay = async |own| {
+        let reply = accept(&trial.replays, &key, inbox).await?;
+        (trial.is_blank(own) && !session.may_have_remembered_files()).then_some(Venue::Replay(reply))
     };
-    tokio::select! {
+    if !trial.replays.takes_check(&key, session.would_wait())
+        && let Some(venue) = replay(0).await
+    {
+        return Ok(venue);
+    }
+    let shell = tokio::select! {
         biased;
-        shell = session.shell() => shell.map(Venue::Pod),
-        Some(reply) = learning => Ok(Venue::Replay(reply)),
+        shell = session.shell() => shell,
+        Some(venue) = trial.replays.confirmed(&key).then(|()| replay(1)) => return Ok(venue),
+    };
+    match shell {
+        Ok(shell) => Ok(Venue::Pod(shell)),
+        Err(reason) if session.is_ending() => Err(reason),
+        Err(reason) => replay(0).await.ok_or(reason),
     }
 }
 
-/// Returns when a real run would have ended, unless the offer is not for this visitor.
-async fn accept(session: &Session, offer: Offer, inbox: &Inbox) -> Option<Arc<Reply>> {
-    if session.has_remembered_files().await {
-        return None;
-    }
+/// Returns when a real run would have ended, if the answer is still known then and no input has come.
+async fn accept(replays: &Replays, key: &Key, inbox: &Inbox) -> Option<Arc<Reply>> {
+    let offer = replays.offer(key)?;
     if offer.awaits_end_of_input {
         timeout(INPUT_TIMEOUT, inbox.spoken.cancelled()).await.ok()?;
     }
     if offer.takes > OVERHEAD {
         sleep(offer.takes - OVERHEAD).await;
     }
-    (!inbox.has_had_input()).then_some(offer.reply)
+    replays.offer(key).map(|offer| offer.reply).filter(|_| !inbox.has_had_input())
 }
 
 pub(super) struct Replayed(pub Printed);

@@ -11,8 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 pub(super) use self::run::{Key, Printed, Reply, Run};
-pub(super) use self::table::Offer;
-use self::table::Table;
+use self::table::{Offer, Table};
 pub(super) use self::trial::Trial;
 use crate::Locked;
 
@@ -38,13 +37,19 @@ impl Replays {
         self.table.locked().offer(key, self.now())
     }
 
-    /// The first after something has been learnt, but for one that is due to be checked.
-    pub async fn next_offer(&self, key: &Key) -> Offer {
+    pub fn takes_check(&self, key: &Key, would_wait: bool) -> bool {
+        self.table.locked().takes_check(key, would_wait, self.now())
+    }
+
+    /// Returns once there is an offer that was not there before, or that a real run has borne out since.
+    pub async fn confirmed(&self, key: &Key) {
+        let before = self.offer(key).map(|offer| offer.confirmed);
         loop {
-            self.learnt.notified().await;
-            if let Some(offer) = self.offer(key).filter(|offer| !offer.is_due) {
-                return offer;
+            let learnt = self.learnt.notified();
+            if self.offer(key).map(|offer| offer.confirmed) > before {
+                return;
             }
+            learnt.await;
         }
     }
 

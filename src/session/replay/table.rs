@@ -33,6 +33,7 @@ struct Alike {
     /// When the first run ended, and the last began.
     first: Duration,
     last: Duration,
+    confirmed: Duration,
     /// For each of [`UNITS`].
     outlasts: [bool; 2],
     quickest: Duration,
@@ -46,23 +47,31 @@ struct Alike {
 
 pub(in crate::session) struct Offer {
     pub reply: Arc<Reply>,
+    /// When the last real run ended.
+    pub confirmed: Duration,
     /// The least that a real run has taken.
     pub takes: Duration,
     /// No real run has been seen to end while its input was open, so the command may read it.
     pub awaits_end_of_input: bool,
-    /// This visitor should get a pod, if one can be had, so that the answer is checked.
-    pub is_due: bool,
 }
 
 impl Table {
-    pub fn offer(&mut self, key: &Key, now: Duration) -> Option<Offer> {
-        let Entry::Alike(alike) = self.0.get_mut(key)? else { return None };
+    pub fn offer(&self, key: &Key, now: Duration) -> Option<Offer> {
+        let Entry::Alike(alike) = self.0.get(key)? else { return None };
         let reply = alike.reply.clone().filter(|_| now < alike.trusted_until())?;
-        let is_due = now >= alike.next_check.max(alike.last + CHECK_EVERY);
+        let Alike { confirmed, quickest, awaits_end_of_input, .. } = *alike;
+        Some(Offer { reply, confirmed, takes: quickest, awaits_end_of_input })
+    }
+
+    /// Whether this visitor should get a pod, so that the answer is checked. Where they would have to wait for it, that
+    /// is put off for as long again.
+    pub fn takes_check(&mut self, key: &Key, would_wait: bool, now: Duration) -> bool {
+        let Some(Entry::Alike(alike)) = self.0.get_mut(key) else { return false };
+        let is_due = now >= alike.next_check.max(alike.last + CHECK_EVERY * (1 + u32::from(would_wait)));
         if is_due {
             alike.next_check = now + CHECK_PAUSE;
         }
-        Some(Offer { reply, takes: alike.quickest, awaits_end_of_input: alike.awaits_end_of_input, is_due })
+        is_due
     }
 
     /// A command has ended in a fresh pod. What else it did is not yet known.
@@ -117,6 +126,7 @@ impl Alike {
             digest: run.printed.digest(),
             first: run.ended,
             last: run.began,
+            confirmed: run.ended,
             outlasts: [false; 2],
             quickest: run.ended - run.began,
             awaits_end_of_input: run.had_end_of_input,
@@ -133,7 +143,7 @@ impl Alike {
             let on_the_dial = |time: Duration| time.as_secs() / unit % 60;
             *outlasts |= run.began > self.first && on_the_dial(run.began) != on_the_dial(self.first);
         }
-        self.last = self.last.max(run.began);
+        (self.last, self.confirmed) = (self.last.max(run.began), self.confirmed.max(run.ended));
         self.quickest = self.quickest.min(run.ended - run.began);
         self.awaits_end_of_input &= run.had_end_of_input;
     }
@@ -176,21 +186,21 @@ mod tests {
         table
     }
 
-    fn offer(table: &mut Table, second: u64) -> Option<Offer> {
+    fn offer(table: &Table, second: u64) -> Option<Offer> {
         table.offer(&key(0), Duration::from_secs(second))
     }
 
     /// The first second, from the last visit on, at which there is no answer.
     fn trust_ends(visits: &[(u64, u8)]) -> u64 {
-        let mut table = taught(visits);
-        (visits[visits.len() - 1].0..).find(|second| offer(&mut table, *second).is_none()).unwrap()
+        let table = taught(visits);
+        (visits[visits.len() - 1].0..).find(|second| offer(&table, *second).is_none()).unwrap()
     }
 
     #[test]
     fn it_takes_three_pods_and_two_sources() {
         assert_eq!(trust_ends(&[(0, 1), (10, 2)]), 10);
         assert_eq!(trust_ends(&[(0, 1), (5, 1), (8, 1), (10, 1)]), 10);
-        assert_eq!(offer(&mut taught(&[(0, 1), (5, 1), (10, 2)]), 11).unwrap().reply.session, "10");
+        assert_eq!(offer(&taught(&[(0, 1), (5, 1), (10, 2)]), 11).unwrap().reply.session, "10");
     }
 
     #[test]
@@ -206,11 +216,13 @@ mod tests {
     #[test]
     fn one_visitor_at_a_time_is_sent_to_check_it_and_a_difference_bars_it_for_an_hour() {
         let mut table = taught(&[(0, 1), (5, 2), (400, 1)]);
-        assert_eq!([699, 700, 701, 705].map(|it| offer(&mut table, it).unwrap().is_due), [false, true, false, true]);
+        let mut is_due = |second, would_wait| table.takes_check(&key(0), would_wait, Duration::from_secs(second));
+        assert_eq!([699, 700, 701, 705].map(|second| is_due(second, false)), [false, true, false, true]);
+        assert_eq!([999, 1000].map(|second| is_due(second, true)), [false, true]);
         visit(&mut table, 0, 706, 1, "other");
         for (start, is_learnt) in [(710, false), (4330, true)] {
             (0..3).for_each(|step| visit(&mut table, 0, start + step, step as u8, "other"));
-            assert_eq!(offer(&mut table, start + 3).is_some(), is_learnt);
+            assert_eq!(offer(&table, start + 3).is_some(), is_learnt);
         }
     }
 
@@ -218,7 +230,7 @@ mod tests {
     fn the_table_is_bounded_and_a_flood_of_commands_leaves_its_answers() {
         let mut table = taught(&[(0, 1), (5, 2), (100, 1)]);
         (1..2 * MAX_ENTRIES).for_each(|command| visit(&mut table, command, 101, 1, ""));
-        assert_eq!((table.0.len(), offer(&mut table, 102).is_some()), (MAX_ENTRIES, true));
+        assert_eq!((table.0.len(), offer(&table, 102).is_some()), (MAX_ENTRIES, true));
     }
 
     proptest! {
@@ -234,7 +246,7 @@ mod tests {
             for (number, gap) in gaps.into_iter().enumerate() {
                 second += gap;
                 let truth = (second / unit % dial).to_string();
-                match offer(&mut table, second).filter(|offer| !offer.is_due) {
+                match offer(&table, second) {
                     Some(offer) => prop_assert_eq!(&offer.reply.printed.stdout, truth.as_bytes()),
                     None => visit(&mut table, 0, second, number as u8, &truth),
                 }

@@ -15,7 +15,7 @@ pub(in crate::session) struct Trial {
 
 #[derive(Default)]
 struct State {
-    /// How often the session has asked for its pod, and whether it has it.
+    /// How many wait for the session's pod, and whether it has it.
     requests: usize,
     has_pod: bool,
     /// How many programs and forwards the pod has had. Files that were put back count as one.
@@ -28,20 +28,30 @@ struct State {
     is_collected: bool,
 }
 
+/// Counts as a wait for the session's pod, until it is dropped.
+pub(in crate::session) struct Asking<'a>(&'a Trial);
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        self.0.state.locked().requests -= 1;
+    }
+}
+
 impl Trial {
     pub fn new(replays: Arc<Replays>) -> Self {
         Self { replays, state: Mutex::default() }
     }
 
-    pub fn note_request(&self) {
+    pub fn asking(&self) -> Asking<'_> {
         self.state.locked().requests += 1;
+        Asking(self)
     }
 
     pub fn note_pod(&self) {
         self.state.locked().has_pod = true;
     }
 
-    /// Whether nothing can have run in the session, or be about to, but for a command that has made `own` requests.
+    /// Whether nothing can have run in the session, or be about to, but for `own` commands that wait for the pod.
     pub fn is_blank(&self, own: usize) -> bool {
         let state = self.state.locked();
         !state.has_pod && state.requests <= own
@@ -59,7 +69,8 @@ impl Trial {
     /// `is_untouched` is the box's own word, on what is no observation.
     pub fn ran(&self, run: Run, is_untouched: bool) {
         let mut state = self.state.locked();
-        state.is_guilty |= !is_untouched;
+        // A box that has died says no too.
+        state.is_guilty |= !is_untouched && !state.is_spoilt;
         if state.is_guilty {
             return self.replays.learn(|table| table.bar(&run));
         }

@@ -12,6 +12,8 @@ use crate::Locked;
 use crate::sandbox::memory::MemoryPool;
 use crate::wire::{Attempt, Exit, Gap, Observation, Program};
 
+const MAX_PODS: usize = 8;
+
 struct School {
     rig: Rig,
     pool: Arc<MemoryPool>,
@@ -21,7 +23,7 @@ impl School {
     /// Early in an hour, since no trust passes the end of one.
     async fn new(mut sandbox: Value) -> Self {
         sandbox["replay"] = sandbox.get("replay").cloned().unwrap_or(true.into());
-        let (rig, pool) = Rig::new(json!({"sandbox": sandbox}), 100);
+        let (rig, pool) = Rig::new(json!({"sandbox": sandbox}), MAX_PODS);
         sleep(Duration::from_secs(3605 - SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() % 3600)).await;
         Self { rig, pool }
     }
@@ -168,4 +170,20 @@ async fn a_visitor_who_waits_for_a_pod_is_answered_once_the_answer_is_known() {
     until(|| !waiter.record.events("command.queued").is_empty()).await;
     check.controls.end_input();
     assert_eq!((run.exit().await, waiter.record.events("command.replayed").len()), (Some(Exit::Code(0)), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trusted_answer_is_checked_in_a_pod_now_and_then_and_given_all_the_same_if_there_is_none() {
+    let school = School::new(json!({})).await;
+    school.teach("echo same").await;
+    sleep(Duration::from_secs(900)).await;
+    assert!(!school.is_replayed(1, "echo same").await, "its trust had lapsed");
+    sleep(Duration::from_secs(301)).await;
+    assert_eq!([school.is_replayed(1, "echo same").await, school.is_replayed(1, "echo same").await], [false, true]);
+    sleep(Duration::from_secs(301)).await;
+    let holders: Vec<_> = (10..10 + MAX_PODS as u8).map(|source| school.rig.visit(source)).collect();
+    for holder in &holders {
+        holder.output("echo held").await;
+    }
+    assert!(school.is_replayed(1, "echo same").await);
 }

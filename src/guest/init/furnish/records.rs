@@ -12,6 +12,9 @@ use crate::guest::machine::{self, DAY};
 
 const UTMP: &str = "/var/run/utmp";
 const WTMP: &str = "/var/log/wtmp";
+const AUTH_LOG: &str = "/var/log/auth.log";
+/// Those that a login is noted in.
+pub const OF_LOGINS: [&str; 3] = [UTMP, WTMP, AUTH_LOG];
 const LASTLOG: &str = "/var/log/lastlog";
 
 /// The boot, and the earlier logins of `admins`, whose accounts must exist.
@@ -37,5 +40,5 @@ pub fn note_login(scene: &Scene, user: &str, address: IpAddr, method: &'static s
     let login =
         Login { user: user.into(), address, pid: scene.session().unwrap_or(1), time: machine::now() as u64, method };
     [UTMP, WTMP].iter().try_for_each(|path| boxfs::append(path, login.record(), 0o664))?;
-    boxfs::append("/var/log/auth.log", logs::accepted(&scene.model, &scene.hostname(), &login), 0o640)
+    boxfs::append(AUTH_LOG, logs::accepted(&scene.model, &scene.hostname(), &login), 0o640)
 }

@@ -55,14 +55,14 @@ impl Files {
         (self.visited_since, self.is_whole) = (Some(SystemTime::now()), self.calls_are_held);
     }
 
-    /// Completes the baseline's entry with what is there now, unless that has changed since the visit began.
+    /// Completes the baseline's entry with what is there now. If that has changed since the visit began, it stays vague.
     pub(super) fn recall(&mut self, path: &[u8], now: &Stamp) {
         if let Some(before) = self.ledger.baseline.get_mut(path).filter(|before| before.is_vague())
             && before.kind() == now.kind()
-            && self.visited_since.is_none_or(|since| now.is_older_than(since))
-            && !self.ledger.touched.contains_key(path)
         {
-            *before = *now;
+            let is_untouched = !self.ledger.touched.contains_key(path);
+            let is_as_it_was = is_untouched && self.visited_since.is_none_or(|since| now.is_older_than(since));
+            *before = if is_as_it_was { *now } else { now.blurred() };
         }
     }
 

@@ -56,6 +56,11 @@ impl Stamp {
         Self { device: 0, inode: 0, changed_nanos: 0, size: 0, allocated: 0, mode, uid: 0, gid: 0, links: 0 }
     }
 
+    /// With the mode, owner and size of a real one, which are better to report than none.
+    pub fn blurred(self) -> Self {
+        Self { inode: 0, links: 0, ..self }
+    }
+
     pub fn is_vague(&self) -> bool {
         (self.inode, self.links) == (0, 0)
     }
