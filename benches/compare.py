@@ -77,6 +77,12 @@ class Bench:
             first[server].append(await visitor.first_command(server))
         at_most("Connect, log in, `uname -a`, with a warm pod", first[self.skep], "Cowrie", first[self.cowrie], 0.7)
         row("", "", f"OpenSSH {spread(first[self.openssh])}")
+        strangers = []
+        for number in range(VISITS):
+            await asyncio.sleep(PAUSE)
+            strangers.append(await visitor.first_command(self.skep, user=f"user{number}", password=f"word{number}"))
+        row("The same, as a user and with a password that the listener has not seen", spread(strangers))
+        self.settled()
         ours, cowrie, openssh = [await visitor.further_commands(server, SAMPLES) for server in servers]
         at_most("A further command", ours, "OpenSSH", openssh, 1.2)
         row("", "", f"Cowrie {spread(cowrie)}")

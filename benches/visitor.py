@@ -28,10 +28,10 @@ async def uname(connection: Any) -> None:
     assert done.exit_status == 0 and done.stdout.startswith("Linux"), done
 
 
-async def first_command(address: Address) -> float:
+async def first_command(address: Address, **login: str) -> float:
     """Seconds to connect, log in, run `uname -a` and get its exit status."""
     began = time.perf_counter()
-    async with connect(address) as connection:
+    async with connect(address, **login) as connection:
         await uname(connection)
         return time.perf_counter() - began
 

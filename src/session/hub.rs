@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::lifecycle::SessionContext;
+use super::context::{SessionContext, World};
 use super::registry::Registry;
 use super::returns::Returns;
 use crate::api::additions::Additions;
@@ -55,14 +55,14 @@ impl Hub {
         metrics: Arc<ListenerMetrics>,
         sandboxes: Arc<dyn Sandboxes>,
     ) -> Arc<Self> {
-        Self::printing_to(STDOUT.clone(), config, &Additions::default(), None, store, metrics, sandboxes)
+        Self::printing_to(STDOUT.clone(), config, &Additions::default(), World::default(), store, metrics, sandboxes)
     }
 
     pub(crate) fn printing_to(
         stdout: Arc<LineQueue>,
         config: Arc<ListenerConfig>,
         additions: &Additions,
-        internet: Option<Arc<Internet>>,
+        world: World,
         store: Store,
         metrics: Arc<ListenerMetrics>,
         sandboxes: Arc<dyn Sandboxes>,
@@ -89,7 +89,7 @@ impl Hub {
             metrics.clone(),
             logins.clone(),
             returns.clone(),
-            internet.clone(),
+            world.clone(),
             &additions.sandbox,
             sandboxes,
         );
@@ -113,7 +113,7 @@ impl Hub {
             gate,
             registry,
             returns,
-            internet,
+            internet: world.internet,
             publisher,
             stdout,
         })

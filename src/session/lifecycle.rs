@@ -12,25 +12,24 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::TaskTracker;
 use tracing::{Instrument, Span};
 
+use super::accounts::Newcomer;
+use super::context::SessionContext;
 use super::linger;
 use super::permit::{Permit, Quota};
-use super::replay::{Replays, Trial};
-use super::returns::{Returns, Visit};
-use super::slots::{Holder, Slots};
+use super::replay::Trial;
+use super::returns::Visit;
+use super::slots::Holder;
 use super::witness::{self, Collection};
 use crate::Locked;
 use crate::api::Limits;
-use crate::api::additions::SandboxAdditions;
-use crate::auth::logins::Logins;
 use crate::event::{Body, Reason, Text, source_of};
 use crate::ingress::connection::{Connection, Member};
-use crate::internet::{Internet, Uplink};
-use crate::metrics::listener::ListenerMetrics;
+use crate::internet::Uplink;
 use crate::recorder::budget::Budget;
 use crate::recorder::record::Recorder;
 use crate::recorder::taps::context::ChannelContext;
 use crate::sandbox::link::Link;
-use crate::sandbox::pod::{Identity, Sandbox, Sandboxes};
+use crate::sandbox::pod::{Identity, Sandbox};
 use crate::wire::description::{Arrival, Fact};
 use crate::wire::{Answer, Channel, Host, Order, Question, Raw};
 
@@ -55,43 +54,6 @@ pub struct Shell {
     pub host: Host,
     /// Where programs start.
     pub home: Text,
-}
-
-/// What all of a listener's sessions are given.
-pub(crate) struct SessionContext {
-    pub(super) limits: Limits,
-    pub(super) metrics: Arc<ListenerMetrics>,
-    pub(super) logins: Arc<Logins>,
-    returns: Arc<Returns>,
-    internet: Option<Arc<Internet>>,
-    linger: Duration,
-    replays: Option<Arc<Replays>>,
-    slots: Arc<Slots>,
-    quota: Quota,
-}
-
-impl SessionContext {
-    pub fn new(
-        limits: Limits,
-        metrics: Arc<ListenerMetrics>,
-        logins: Arc<Logins>,
-        returns: Arc<Returns>,
-        internet: Option<Arc<Internet>>,
-        spec: &SandboxAdditions,
-        sandboxes: Arc<dyn Sandboxes>,
-    ) -> Self {
-        Self {
-            limits,
-            metrics,
-            logins,
-            returns,
-            internet,
-            linger: *spec.linger,
-            replays: spec.replay.then(|| Replays::new().into()),
-            slots: Slots::new(sandboxes),
-            quota: Quota::for_listener(),
-        }
-    }
 }
 
 pub(crate) struct Session {
@@ -132,6 +94,8 @@ struct Claimed {
     link: Link,
     host: Host,
     home: Option<Text>,
+    /// Unless files were put back, which may have moved the home.
+    newcomer: Option<Newcomer>,
     follower: JoinHandle<Collection>,
 }
 
@@ -281,7 +245,12 @@ impl Session {
             let home = match &mut claimed.home {
                 Some(home) => home,
                 none => match claimed.link.ask(Question::Home).await {
-                    Some(Answer::Path(home)) => none.insert(home.into()),
+                    Some(Answer::Path(home)) => {
+                        let home = none.insert(home.into());
+                        let newcomer = claimed.newcomer.take();
+                        newcomer.into_iter().for_each(|it| self.context.accounts.note_home(it, home.clone()));
+                        home
+                    }
                     _ => return Err(Reason::StreamLost),
                 },
             };
@@ -313,6 +282,8 @@ impl Session {
         let (link, waited) = (attachment.link.clone(), asked.elapsed());
         // Nothing is awaited once the record names the pod, so that a pod which it names is always followed.
         let restored = returns.restore(source, earlier, &link).await;
+        let newcomer = image_digest.clone().filter(|_| restored.is_none());
+        let newcomer = newcomer.map(|image_digest| Newcomer { image_digest, user: self.username.clone() });
         recorder.claimed(name, image, image_digest, waited.as_millis() as u64)?;
         if let Some(event) = restored {
             self.tell_trial(Trial::note_use);
@@ -324,10 +295,13 @@ impl Session {
             address: self.address,
             password: self.password.get().cloned(),
         })));
+        let hash = self.password.get().map(|password| self.context.accounts.hash(&self.username, password));
+        hash.into_iter().for_each(|hash| link.send(Order::Arrive(Arrival(Fact::Hash(hash)))));
         link.send(Order::Claim { session: recorder.id().into(), user: self.username.clone().into() });
         let live = witness::Live { slot: Some(slot), uplink: self.uplink.clone(), trial: self.trial.clone() };
         let following = async move { witness::follow(&recorder, &logins, pod, attachment, live).await };
-        Ok(Claimed { link, host, home: None, follower: tokio::spawn(following.instrument(self.span.clone())) })
+        let home = newcomer.as_ref().and_then(|newcomer| self.context.accounts.home(newcomer));
+        Ok(Claimed { link, host, home, newcomer, follower: tokio::spawn(following.instrument(self.span.clone())) })
     }
 
     /// Returns once the session has ended, and all that took part in it has finished writing.

@@ -3,8 +3,10 @@
 //! A protocol takes each [`Connection`] from [`accept`], opens a [`Session`] on it, and runs programs through
 //! [`channel`]. The pods behind them come from whatever implements [`Sandboxes`].
 
+mod accounts;
 pub mod channel;
 mod conclusion;
+pub(crate) mod context;
 pub(crate) mod hub;
 pub(crate) mod lifecycle;
 mod line;

@@ -10,7 +10,8 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::conclusion::Conclusion;
-use super::lifecycle::{Keep, Membership, Session, SessionContext};
+use super::context::SessionContext;
+use super::lifecycle::{Keep, Membership, Session};
 use super::witness::Collection;
 use crate::event::{Reason, Time, source_of};
 use crate::evidence::rebuild;

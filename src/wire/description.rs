@@ -95,6 +95,8 @@ pub(crate) enum Fact {
     },
     /// A piece of the file that was named last.
     Content(Raw),
+    /// Of the login's password.
+    Hash(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

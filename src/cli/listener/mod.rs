@@ -26,6 +26,7 @@ use crate::outputs::lines::STDOUT;
 use crate::pods::description::Individual;
 use crate::pods::{self, Pool};
 use crate::session::Hub;
+use crate::session::context::World;
 use crate::{mcp, ssh};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -119,8 +120,9 @@ async fn start(
     let internet = additions.internet.as_ref().map(|spec| Internet::new(spec, surroundings).map(Arc::new));
     let internet = internet.transpose().context("cannot set up the simulated internet")?;
     description.authority = internet.as_ref().map(|internet| internet.authority());
+    let world = World { seed: description.seed, internet };
     let pool = Pool::describing(description, client, config.clone(), metrics.clone(), &args.pod_ip).await;
-    let hub = Hub::printing_to(STDOUT.clone(), config.clone(), &additions, internet, store, metrics, pool.clone());
+    let hub = Hub::printing_to(STDOUT.clone(), config.clone(), &additions, world, store, metrics, pool.clone());
     hub.registry.recover(Reason::Interrupted, pool.orphans()).context("cannot list the unsealed sessions")?;
     supervisor.spawn("pool", pool.clone().run());
     supervisor.spawn("upkeep", upkeep::watch_volume(hub.clone()));

@@ -13,26 +13,28 @@ use super::shared::{Shared, Visitor};
 use crate::guest::accounts::{self, Account};
 use crate::guest::paths::as_path;
 use crate::guest::{boxfs, machine};
+use crate::wire::Raw;
 use crate::wire::description::{Fact, Left};
-use crate::wire::{Raw, crypt};
 
 pub struct Reception {
     registrar: Registrar,
     address: Option<IpAddr>,
     password: Option<Raw>,
+    hash: Option<String>,
     /// The file whose content is coming, and its time.
     filling: Option<(File, u64)>,
 }
 
 impl Reception {
     pub fn new(registrar: Registrar) -> Self {
-        Self { registrar, address: None, password: None, filling: None }
+        Self { registrar, address: None, password: None, hash: None, filling: None }
     }
 
     /// What cannot be put back is left out: the box is of use without it.
     pub fn hear(&mut self, fact: Fact) {
         match fact {
             Fact::Login { address, password } => (self.address, self.password) = (Some(address), password),
+            Fact::Hash(hash) => self.hash = Some(hash),
             Fact::Account(user) => drop(self.registrar.provide(&user)),
             Fact::Left { uploader, path, kind, mode, uid, gid, time } => {
                 self.filling = None;
@@ -51,17 +53,11 @@ impl Reception {
         }
     }
 
-    pub fn provide_account(&mut self, user: &[u8]) -> io::Result<Account> {
-        self.registrar.provide(user)
-    }
-
-    /// The rest, of which the password's hash takes longest.
-    pub fn admit(self, account: &Account, shared: &Shared) {
+    pub fn admit(mut self, user: &[u8], shared: &Shared) -> io::Result<Account> {
+        let account = self.registrar.provide(user)?;
         let (name, arrived) = (account.name.as_str(), machine::now());
-        let hash = match &self.password {
-            Some(password) => Some(crypt::hash(password, (shared.seed, name))),
-            None => accounts::hash_of(name).is_none_or(|it| !it.starts_with('$')).then(|| shared.unknown_hash(name)),
-        };
+        let has_none = || accounts::hash_of(name).is_none_or(|it| !it.starts_with('$'));
+        let hash = self.hash.or_else(|| has_none().then(|| shared.unknown_hash(name)));
         // An earlier visit may have left anything in the place of these files.
         let _ = hash.map(|hash| accounts::set_hash(name, &hash, self.registrar.made));
         if let Some((scene, address)) = shared.scene.get().zip(self.address) {
@@ -71,6 +67,7 @@ impl Reception {
         self.registrar.backdate();
         let password = self.password.map(Into::into).unwrap_or_default();
         shared.visitor.get_or_init(|| Visitor { name: name.into(), uid: account.uid, arrived, password });
+        Ok(account)
     }
 }
 

@@ -118,7 +118,7 @@ struct Init {
     link: Link,
     events: Events,
     shared: Arc<Shared>,
-    /// `None` once the claim is finished.
+    /// `None` from the claim on.
     reception: Option<Reception>,
     jobs: Option<Jobs>,
     /// `None` before the claim and after the halt.
@@ -136,22 +136,21 @@ struct Dying {
 
 impl Init {
     fn serve(&mut self, request: Request) -> io::Result<()> {
-        if !matches!(request, Request::Home { .. }) {
-            self.finish_claim()?;
-        }
         let reply = match request {
             Request::Prepare(..) => return Ok(()),
             Request::Arrive(fact) => {
                 self.reception.iter_mut().for_each(|reception| reception.hear(fact.clone()));
                 return Ok(());
             }
-            Request::Claim { user } => match self.reception.as_mut().map(|it| it.provide_account(&user)).transpose() {
-                Ok(account) => {
-                    self.account = account;
-                    return Ok(());
+            Request::Claim { user } => {
+                match self.reception.take().map(|it| it.admit(&user, &self.shared)).transpose() {
+                    Ok(account) => {
+                        self.account = account;
+                        return self.events.send(&Event::Claimed, &[]);
+                    }
+                    Err(error) => Reply::Failed(format!("making the visitor's account: {error}")),
                 }
-                Err(error) => Reply::Failed(format!("making the visitor's account: {error}")),
-            },
+            }
             Request::Spawn { spawn, tty } => self.spawn(&spawn, tty.as_deref())?,
             Request::Signal { channel, name } => {
                 if let Some((leader, signal)) = self.leader(channel).zip(spawn::signal_named(&name)) {
@@ -190,8 +189,7 @@ impl Init {
             },
             Request::Home { id } => {
                 let home = self.account.as_ref().map(|account| Answer::Path(raw(account.start_directory())));
-                self.link.send(&Reply::Answer { id, answer: home.unwrap_or(Answer::No) }, &[])?;
-                return self.finish_claim();
+                Reply::Answer { id, answer: home.unwrap_or(Answer::No) }
             }
             Request::IsBusy { id } => yes_or_no(id, self.is_busy()),
             Request::IsUntouched { id } => {
@@ -202,14 +200,6 @@ impl Init {
             Request::Halt => return self.halt(),
         };
         self.link.send(&reply, &[])
-    }
-
-    /// The listener asks for the home first, and this is done while the answer travels.
-    fn finish_claim(&mut self) -> io::Result<()> {
-        let Some(account) = &self.account else { return Ok(()) };
-        let Some(reception) = self.reception.take() else { return Ok(()) };
-        reception.admit(account, &self.shared);
-        self.events.send(&Event::Claimed, &[])
     }
 
     fn spawn(&mut self, spawn: &Spawn, tty: Option<&str>) -> io::Result<Reply> {

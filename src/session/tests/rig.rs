@@ -21,6 +21,7 @@ use crate::outputs::lines::LineQueue;
 use crate::sandbox::memory::MemoryPool;
 use crate::sandbox::pod::Sandboxes;
 use crate::session::channel::{Controls, Request, Sink, request};
+use crate::session::context::World;
 use crate::session::hub::Hub;
 use crate::session::lifecycle::{Keep, Session};
 use crate::wire::{Exit, Program, Size, Stream, Terminal};
@@ -73,7 +74,7 @@ impl Rig {
                 LineQueue::start(stdout),
                 config(spec),
                 &additions,
-                internet,
+                World { seed: 1, internet },
                 store,
                 metrics(),
                 sandboxes,
