@@ -7,6 +7,7 @@ itself can always reach a pod.
 
 import http.client
 import json
+import math
 import os
 import subprocess
 import threading
@@ -123,12 +124,14 @@ def port_matches(ports: list[Object]) -> Iterator[str]:
                         yield f"ip daddr {pod['status']['podIP']} {protocol} dport {declared['containerPort']}"
 
 
-def new_addresses() -> set[str]:
+def new_addresses(is_late: bool) -> set[str]:
+    """A pod that was closed at once is not opened again by a change of mode."""
     now = time.monotonic()
+    since = now if is_late else -math.inf
     addresses = {pod["metadata"]["uid"]: pod["status"]["podIP"] for pod in objects("pods") if "podIP" in pod["status"]}
     for uid in addressed_at.keys() - addresses.keys():
         del addressed_at[uid]
-    return {address for uid, address in addresses.items() if now - addressed_at.setdefault(uid, now) < LATE_SECONDS}
+    return {address for uid, address in addresses.items() if now - addressed_at.setdefault(uid, since) < LATE_SECONDS}
 
 
 def chain(direction: str, policies: list[Object], left_open: set[str]) -> str:
@@ -151,7 +154,7 @@ def chain(direction: str, policies: list[Object], left_open: set[str]) -> str:
 def ruleset() -> str:
     mode = (RUN / "policies").read_text().strip()
     policies = [] if mode == "off" else objects("policies")
-    new = new_addresses()
+    new = new_addresses(mode == "late")
     return f"""table ip lab
 delete table ip lab
 table ip lab {{

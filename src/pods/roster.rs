@@ -210,6 +210,11 @@ impl<T> Roster<T> {
         }
     }
 
+    /// A pod runs, and its policy has yet to close it. That takes the node nothing, and so holds up no other start.
+    pub fn awaits_policy(&mut self, name: &str) {
+        self.under_way.retain(|(starting, _)| starting != name);
+    }
+
     /// Takes a pod in as warm, or gives it back if its probe no longer counts.
     pub fn started(&mut self, warm: Warm<T>, closed: Closed, now: Instant) -> Option<Warm<T>> {
         if !self.proof.admit(&warm.name, closed, now) {

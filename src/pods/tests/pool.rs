@@ -90,6 +90,15 @@ async fn in_a_crowd_few_pods_start_at_once_and_whoever_is_not_served_is_turned_a
 }
 
 #[tokio::test(start_paused = true)]
+async fn pods_that_wait_for_a_late_policy_hold_up_no_other_start() {
+    let cluster = MemoryCluster::new(Network::default(), NODE);
+    cluster.open(&[format!("{NODE}:10250").parse().unwrap()]);
+    let _listener = Listener::on(&cluster, json!({"warm": 12})).await;
+    sleep(Duration::from_secs(2)).await;
+    assert_eq!(cluster.pods.locked().len(), 12);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_deletion_waits_for_visitors_who_wait_but_not_for_long() {
     let cluster = slow_cluster();
     let listener = Listener::on(&cluster, json!({"warm": 0})).await;
