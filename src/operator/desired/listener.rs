@@ -192,7 +192,12 @@ fn pod(config: &ListenerConfig) -> Value {
             "name": names::LISTENER_CONTAINER,
             "image": config.image,
             "command": [names::SKEP_BINARY, "listener", "--config", format!("{}/{}", names::CONFIG_DIR, names::CONFIG_FILE)],
-            "env": [from_field(names::POD_NAME_ENV, "metadata.name"), from_field(names::POD_IP_ENV, "status.podIPs")],
+            "env": [
+                from_field(names::POD_NAME_ENV, "metadata.name"),
+                from_field(names::POD_IP_ENV, "status.podIPs"),
+                // glibc makes up to eight for each of the node's cores, and each keeps the most that it ever held.
+                {"name": "MALLOC_ARENA_MAX", "value": "2"},
+            ],
             "ports": ports,
             "resources": spec.listener.resources.requirements(),
             "readinessProbe": probe("/readyz", 2),
