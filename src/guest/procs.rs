@@ -12,6 +12,10 @@ use crate::wire::{Process, Raw};
 pub const MAX_ARGV_BYTES: usize = 32 * 1024;
 pub const MAX_ARGS: usize = 1024;
 
+pub fn exists(thread: u32) -> bool {
+    std::path::Path::new(&format!("/proc/{thread}")).exists()
+}
+
 /// The numbers that name entries of a directory such as `/proc`, `/proc/1/task` or `/proc/1/fd`.
 pub fn numbers_in(directory: &str) -> Vec<u32> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();

@@ -3,7 +3,6 @@
 //! A streak begins with a call that the witness has answered, and ends at any call of another kind that it hears of.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use libc::AT_FDCWD;
 use rustix::fs::{OFlags, Stat};
@@ -12,6 +11,7 @@ use rustix::io::Errno;
 use super::caller::{Caller, Identity};
 use super::syscalls::{Held, Syscall};
 use crate::guest::link::{Call, Edition};
+use crate::guest::procs;
 
 /// The witness is waited for after this many calls, so that the queue of its watches cannot overflow.
 const UNHEARD: u32 = 512;
@@ -75,7 +75,7 @@ impl Streak {
     }
 
     fn forget_the_ended(&mut self) {
-        self.making.retain(|thread| Path::new(&format!("/proc/{thread}")).exists());
+        self.making.retain(|thread| procs::exists(*thread));
     }
 
     fn find(&mut self, held: Held, directory: i32, path: u64, flags: OFlags) -> Option<Result<Stat, Errno>> {
@@ -123,6 +123,7 @@ impl Streak {
 mod tests {
     use std::ffi::CString;
     use std::fs;
+    use std::path::Path;
 
     use super::*;
 

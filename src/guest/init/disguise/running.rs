@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::sync::{Arc, Mutex, Once};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -65,7 +64,7 @@ fn refresh(scene: &Scene, files: &Mutex<VecDeque<Opened>>) {
     loop {
         thread::sleep(INTERVAL);
         let mut files = files.locked();
-        files.retain(|opened| Path::new(&format!("/proc/{}", opened.thread)).exists());
+        files.retain(|opened| procs::exists(opened.thread));
         // A file that was only just opened may be half read.
         for Opened { name, file, .. } in files.iter().filter(|opened| opened.at.elapsed() > INTERVAL / 2) {
             let text = content(scene, name).unwrap_or_default();

@@ -1,7 +1,6 @@
 //! The results of the calls that describe the machine without a file.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use rustix::fs::OFlags;
 use rustix::io::Errno;
@@ -77,7 +76,11 @@ impl Affinities {
 
     /// `None` if there is no such thread, which the kernel will say.
     fn whose(caller: &Caller, thread: u64) -> Option<u32> {
-        if thread as u32 == 0 { Some(caller.thread) } else { Some(thread as u32).filter(|thread| exists(*thread)) }
+        if thread as u32 == 0 {
+            Some(caller.thread)
+        } else {
+            Some(thread as u32).filter(|thread| procs::exists(*thread))
+        }
     }
 
     pub fn get(&self, scene: &Scene, caller: &Caller, [thread, room, at]: [u64; 3]) -> Option<Reply> {
@@ -102,14 +105,10 @@ impl Affinities {
         if chosen.is_empty() {
             return Some(Reply::Error(Errno::INVAL));
         }
-        self.0.retain(|thread, _| exists(*thread));
+        self.0.retain(|thread, _| procs::exists(*thread));
         if self.0.len() < MAX_AFFINITIES {
             self.0.insert(thread, chosen);
         }
         Some(Reply::Value(0))
     }
-}
-
-fn exists(thread: u32) -> bool {
-    Path::new(&format!("/proc/{thread}")).exists()
 }
