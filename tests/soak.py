@@ -1,4 +1,4 @@
-"""Mixed sessions with every feature on and random kills, and then a count of what was lost or leaked. `tests/soak` starts it."""
+"""Mixed sessions with every feature on and random kills, then a count of what was lost or leaked. See `tests/soak`."""
 
 import http.client
 import io
@@ -120,9 +120,9 @@ class Soak:
         until(lambda: self.hp.metric("skep_sessions_open") == 0, "every session to be sealed", 400)
         until(lambda: self.hp.metric("skep_sandboxes", state="warm") == 2 == len(self.hp.sandboxes()), "the pool", 120)
 
-    def memory(self):
-        """In MiB."""
-        return int(re.search(r"VmRSS:\s+(\d+)", self.hp.read_listener("status"))[1]) / 1024
+    def footprint(self):
+        status = dict(re.findall(r"(\w+):\s+(\d+)", self.hp.read_listener("status")))
+        return f"{int(status['VmRSS']) / 1024:.1f} MiB, {status['Threads']} threads, {self.descriptors()} descriptors"
 
     def descriptors(self):
         return len(lab("node", "ls", f"{self.hp.listener_process}/fd").split())
@@ -156,7 +156,7 @@ def main(count=5000):
         soak, part = Soak(with_everything(honeypots, webhook), origin), count // PARTS
         soak.settle()
         fresh = soak.descriptors()
-        print(f"fresh: {soak.memory():.1f} MiB, {fresh} descriptors", flush=True)
+        print(f"fresh: {soak.footprint()}", flush=True)
         kills = random.Random(1).sample(range(part // 10, part - part // 5), LISTENER_KILLS)
         for number, _ in enumerate(pool.map(soak.visit, range(part))):
             if number in kills:
@@ -164,7 +164,7 @@ def main(count=5000):
         cut_short = len(soak.broken)
         for number, _ in enumerate(pool.map(soak.visit, range(part, count)), part + 1):
             if number % part == 0:
-                print(f"after {number} visits: {soak.memory():.1f} MiB, {soak.descriptors()} descriptors", flush=True)
+                print(f"after {number} visits: {soak.footprint()}", flush=True)
         soak.settle()
         # Idle connections to the API server are kept for 90 to 180 s.
         with suppress(AssertionError):
@@ -201,7 +201,7 @@ def main(count=5000):
             f"commands: {len(soak.sent)} sent, {len(soak.answered)} answered, {len(recorded)} recorded; files: {len(files)}"
         )
         print(*(f"{kinds[kind]} {kind}" for kind in FEATURES), f"{len(webhook.posts)} alerts", sep=", ")
-        print(f"idle again: {soak.memory():.1f} MiB, {left} descriptors")
+        print(f"idle again: {soak.footprint()}")
         for name, found in faults.items():
             print(f"{name}: {len(found)}", *found[:10])
         print(soak.hp.skep("verify", timeout=600).stdout.strip())

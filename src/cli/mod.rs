@@ -24,6 +24,9 @@ use crate::outputs::lines::STDERR;
 
 /// How long a listener that ends waits for its last diagnostics to be read.
 const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
+/// tokio gives work to its idle threads in turn, so with its 10 s a trickle keeps all that a burst has made, at a
+/// quarter of a MiB each.
+const SPARE_THREAD_LIFE: Duration = Duration::from_millis(250);
 
 /// SSH and MCP honeypots for Kubernetes.
 #[derive(Parser)]
@@ -140,6 +143,7 @@ fn block_on(command: Command) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .max_blocking_threads(4096)
+        .thread_keep_alive(SPARE_THREAD_LIFE)
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(command.run());

@@ -1,6 +1,7 @@
 //! Sandboxes as pods: their shape, the pool, the proof of containment, the exec stream, and reaping.
 //!
-//! `roster`, `demand`, `pace` and `proof` decide, and do nothing themselves. The rest carries that out, on whatever is a `Cluster`.
+//! `roster`, `demand`, `pace` and `proof` decide, and do nothing themselves. The rest carries that out, on
+//! whatever is a `Cluster`.
 
 mod api_server;
 mod client;

@@ -21,7 +21,7 @@ use crate::recorder::end::EndSignal;
 use crate::sandbox::link::Link;
 use crate::wire::description::{Arrival, Fact};
 use crate::wire::{CHUNK, Order, Question, Raw};
-use crate::{Locked, off_worker};
+use crate::{Locked, off_worker, off_worker_if_large};
 
 const FILE: &str = "returns.json";
 /// The most sources, and the most sessions of each. The oldest are forgotten first.
@@ -206,7 +206,7 @@ impl Returns {
         sender.send(Fact::Left { uploader, path, kind, mode, uid, gid, time }, PATH_COST).await?;
         while let Some(file) = &mut file {
             let mut piece = Vec::new();
-            match off_worker(|| file.take(CHUNK as u64).read_to_end(&mut piece)).ok()? {
+            match off_worker_if_large(size as usize, || file.take(CHUNK as u64).read_to_end(&mut piece)).ok()? {
                 0 => break,
                 length => sender.send(Fact::Content(piece.into()), length as u64).await?,
             }
