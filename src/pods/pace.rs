@@ -37,7 +37,7 @@ impl Pace {
         self.window as usize
     }
 
-    /// A pod has become warm. `starting` counts it too.
+    /// A start no longer loads the nodes. `starting` counts it too.
     pub fn started(&mut self, took: Duration, starting: usize) {
         self.starts.push_front(took);
         self.starts.truncate(REMEMBERED);

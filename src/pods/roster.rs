@@ -166,8 +166,7 @@ impl<T> Roster<T> {
         // With visitors about, the pods that nobody waits for start one by one.
         let urgent = lacking((self.waiting.len() + if is_idle { ahead } else { 0 }).max(in_doubt.into()));
         let refill = lacking(self.waiting.len() + ahead).min(self.pace.may_refill(now).into());
-        self.under_way
-            .retain(|(name, since)| self.held.get(name) == Some(&Phase::Starting) && now - *since < STUCK_AFTER);
+        self.make_way(now, |_, since| now - since >= STUCK_AFTER);
         let room =
             self.max.saturating_sub(self.held.len()).min(self.pace.window().saturating_sub(self.under_way.len()));
         let names: Vec<_> = std::iter::repeat_with(name).take(urgent.max(refill).min(room)).collect();
@@ -211,8 +210,17 @@ impl<T> Roster<T> {
     }
 
     /// A pod runs, and its policy has yet to close it. That takes the node nothing, and so holds up no other start.
-    pub fn awaits_policy(&mut self, name: &str) {
-        self.under_way.retain(|(starting, _)| starting != name);
+    pub fn awaits_policy(&mut self, name: &str, now: Instant) {
+        self.make_way(now, |starting, _| starting == name);
+    }
+
+    /// These starts no longer load the nodes, and the pace learns how long they did.
+    fn make_way(&mut self, now: Instant, is_over: impl Fn(&str, Instant) -> bool) {
+        self.under_way.retain(|(name, _)| self.held.get(name) == Some(&Phase::Starting));
+        let starting = self.under_way.len();
+        for (_, since) in self.under_way.extract_if(.., |(name, since)| is_over(name, *since)) {
+            self.pace.started(now - since, starting);
+        }
     }
 
     /// Takes a pod in as warm, or gives it back if its probe no longer counts.
@@ -220,7 +228,7 @@ impl<T> Roster<T> {
         if !self.proof.admit(&warm.name, closed, now) {
             return Some(warm);
         }
-        self.pace.started(now - warm.born, self.count(Phase::Starting));
+        self.make_way(now, |starting, _| starting == warm.name);
         (self.failures, self.not_before) = (0, None);
         self.health = Some(Verdict::good("Available", "Sandbox pods start."));
         self.held.insert(warm.name.clone(), Phase::Warm);
@@ -328,6 +336,25 @@ mod tests {
         let (mut roster, now, mut numbers) = (Roster::<()>::new(8, 20), Instant::now(), 0..);
         let mut plan = |second| roster.plan(now + Duration::from_secs(second), || numbers.next().unwrap().to_string());
         assert_eq!([0, 14, 15].map(|second| plan(second).len()), [5, 0, 3]);
+    }
+
+    #[test]
+    fn a_late_policy_does_not_hide_that_the_node_is_full() {
+        let (mut roster, mut now, mut numbers) = (Roster::<()>::new(500, 500), Instant::now(), 0..);
+        roster.note(Finding::Policies(Policies::Sound), now);
+        // The first pod runs after one second and the others after three. Each is closed six seconds later.
+        for round in 0..20 {
+            let (born, names) = (now, roster.plan(now, || numbers.next().unwrap().to_string()));
+            assert_eq!(names.len(), 5, "round {round}");
+            for (place, name) in names.iter().enumerate() {
+                roster.awaits_policy(name, born + Duration::from_secs(if round + place == 0 { 1 } else { 3 }));
+            }
+            now += Duration::from_secs(9);
+            for name in names {
+                let closed = Closed { node: "n".into(), verdict: Verdict::good("", ""), began: now };
+                assert!(roster.started(Warm { name, node: "n".into(), born, payload: () }, closed, now).is_none());
+            }
+        }
     }
 
     proptest! {

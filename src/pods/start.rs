@@ -119,7 +119,7 @@ impl Start<'_> {
                 return Ok(Closed { node: site.node.clone(), verdict, began });
             }
             let is_failure = self.fleet.update(|roster, now| {
-                roster.awaits_policy(self.name);
+                roster.awaits_policy(self.name, now);
                 let others_hold = roster.proof.is_fresh(now) && roster.proof.failure().is_none();
                 let is_failure = now - first > if others_hold { OPEN_GRACE_AMONG_CLOSED } else { OPEN_GRACE };
                 if is_failure {
