@@ -209,3 +209,6 @@ def test_without_seccomp_a_bare_image_that_is_not_roots_is_polled_and_says_so(ho
     assert attempts(session) == {("tcp", canary.address): 1}
     assert list(session.changes) == ["/root/kept"]
     assert canary.hits == []
+    # The user's home is known by now, so this command follows its claim at once.
+    hp.ssh(f"echo >at-once # again-{marker}")
+    assert list(hp.evidence.sealed(f"again-{marker}").changes) == ["/root/at-once"]

@@ -42,7 +42,7 @@ use self::notifier::Events;
 use self::shared::Shared;
 use super::accounts::Account;
 use super::error::Doing;
-use super::link::{Event, Link, Reply, Request};
+use super::link::{Call, Event, Link, Reply, Request};
 use super::names::INIT_NAME;
 use super::paths::{as_path, raw};
 use super::poll::{is_ready, wait};
@@ -146,7 +146,10 @@ impl Init {
                 match self.reception.take().map(|it| it.admit(&user, &self.shared)).transpose() {
                     Ok(account) => {
                         self.account = account;
-                        return self.events.send(&Event::Claimed, &[]);
+                        self.events.send(&Event::Claimed, &[])?;
+                        // Where calls are not held, a quick first command could otherwise get into the baseline.
+                        self.shared.outbox.tell(Call::Detach(Vec::new()));
+                        return Ok(());
                     }
                     Err(error) => Reply::Failed(format!("making the visitor's account: {error}")),
                 }
