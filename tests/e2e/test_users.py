@@ -141,7 +141,7 @@ def test_a_new_password_holds_in_the_box_and_logs_in(honeypots, marker):
 
 def test_a_flood_of_tools_and_garbage_blinds_nothing(server, marker):
     script = f"""
-import socket, subprocess
+import socket, subprocess, time
 held = [socket.socket(socket.AF_UNIX) for _ in range(300)]
 for number, client in enumerate(held):
     client.connect("\\0/org/freedesktop/systemd1/notify")
@@ -150,8 +150,14 @@ for number, client in enumerate(held):
 subprocess.run(["touch", "{marker}"])
 for client in held: client.close()
 subprocess.run("echo pw | sudo -S id -u", shell=True)
+held = [socket.socket(socket.AF_UNIX) for _ in range(48)]
+for client in held: client.connect("\\0/org/freedesktop/systemd1/notify")
+waiting = subprocess.Popen("echo pw | sudo -S id -u", shell=True)
+time.sleep(0.3)
+for client in held: client.close()
+waiting.wait()
 """
-    assert server.ssh("python3", input=script, user="ubuntu", password="pw").stdout == "0\n"
+    assert server.ssh("python3", input=script, user="ubuntu", password="pw").stdout == "0\n0\n"
     assert server.evidence.sealed(marker).events("process.started", argv=["touch", marker])
 
 
