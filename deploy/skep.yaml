@@ -1186,6 +1186,11 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list, watch]
+  # To follow its own configuration, and take changes in place.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [listener]
+    verbs: [get, list, watch]
 ---
 # Source: skep/templates/operator-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1228,6 +1233,15 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, deletecollection]
+  # To find the address of a listener's node, for a NodePort.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+  # To find the API servers' addresses, and let a listener reach them in a namespace that denies egress.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get, list, watch]
   # To learn why a listener does not start, and to say so.
   - apiGroups: [""]
     resources: [events]

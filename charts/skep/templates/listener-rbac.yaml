@@ -17,3 +17,8 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list, watch]
+  # To follow its own configuration, and take changes in place.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [listener]
+    verbs: [get, list, watch]

@@ -38,6 +38,15 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, deletecollection]
+  # To find the address of a listener's node, for a NodePort.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+  # To find the API servers' addresses, and let a listener reach them in a namespace that denies egress.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get, list, watch]
   # To learn why a listener does not start, and to say so.
   - apiGroups: [""]
     resources: [events]
