@@ -1,5 +1,6 @@
 """What a cluster's add-ons would do for the lab: enforce NetworkPolicies, provision volumes.
 
+Usage: addons.py NODE MODE_FILE. Each node enforces for its own pods, and the first one provisions.
 Policies become nftables rules (IPv4; selectors, ipBlocks, named ports and port ranges).
 As with real network plugins, a new pod is open until its rules land, and the node
 itself can always reach a pod.
@@ -10,6 +11,7 @@ import json
 import math
 import os
 import subprocess
+import sys
 import threading
 import time
 import urllib.request
@@ -21,6 +23,10 @@ Object = dict[str, Any]
 
 API = "http://127.0.0.1:8001"
 RUN = Path(os.environ["LAB_DIR"]) / "run"
+NODE, MODE_FILE = sys.argv[1], Path(sys.argv[2])
+FIRST_NODE = "lab-node"
+# storage class: the nodes that can mount its volumes
+CLASSES = {"local": [FIRST_NODE], "shared": [FIRST_NODE, "lab-node-2"]}
 WATCHED = {
     "pods": "/api/v1/pods",
     "namespaces": "/api/v1/namespaces",
@@ -140,7 +146,8 @@ def chain(direction: str, policies: list[Object], left_open: set[str]) -> str:
     dropped: list[str] = []
     for policy in policies:
         spec, home = policy["spec"], policy["metadata"]["namespace"]
-        addresses = sorted({pod["status"]["podIP"] for pod in pods_in({home}, spec.get("podSelector", {}))} - left_open)
+        chosen = pods_in({home}, spec.get("podSelector", {}))
+        addresses = sorted({pod["status"]["podIP"] for pod in chosen if pod["spec"]["nodeName"] == NODE} - left_open)
         if direction.capitalize() not in spec["policyTypes"] or not addresses:
             continue
         pods = f"ip {pod_side} {{ {', '.join(addresses)} }}"
@@ -152,7 +159,7 @@ def chain(direction: str, policies: list[Object], left_open: set[str]) -> str:
 
 
 def ruleset() -> str:
-    mode = (RUN / "policies").read_text().strip()
+    mode = MODE_FILE.read_text().strip()
     policies = [] if mode == "off" else objects("policies")
     new = new_addresses(mode == "late")
     return f"""table ip lab
@@ -179,9 +186,9 @@ def provision(claim: Object) -> None:
     meta, spec = claim["metadata"], claim["spec"]
     folder = RUN / "volumes" / f"{meta['namespace']}_{meta['name']}_{meta['uid']}"
     folder.mkdir(exist_ok=True)
-    on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["lab-node"]}
+    on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": CLASSES[spec["storageClassName"]]}
     volume = {
-        "storageClassName": "local",
+        "storageClassName": spec["storageClassName"],
         "accessModes": spec["accessModes"],
         "capacity": spec["resources"]["requests"],
         "claimRef": {key: meta[key] for key in ("namespace", "name", "uid")},
@@ -191,9 +198,17 @@ def provision(claim: Object) -> None:
     create("/api/v1/persistentvolumes", {"metadata": {"name": f"pvc-{meta['uid']}"}, "spec": volume})
 
 
+def create_classes() -> None:
+    for name in CLASSES:
+        default = {"storageclass.kubernetes.io/is-default-class": "true"} if name == "local" else {}
+        storage_class = {"metadata": {"name": name, "annotations": default}, "provisioner": "lab.local/folder"}
+        create("/apis/storage.k8s.io/v1/storageclasses", storage_class)
+
+
 def main() -> None:
-    default_class = {"name": "local", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
-    create("/apis/storage.k8s.io/v1/storageclasses", {"metadata": default_class, "provisioner": "lab.local/folder"})
+    provisions = NODE == FIRST_NODE
+    if provisions:
+        create_classes()
     for kind in WATCHED:
         threading.Thread(target=watch, args=(kind,), daemon=True).start()
     while cluster.keys() != WATCHED.keys():  # rules from half a picture would open pods
@@ -205,8 +220,8 @@ def main() -> None:
         if (rules := ruleset()) != applied:
             subprocess.run(["nft", "-f", "-"], input=rules, text=True, check=True)
             applied = rules
-        for claim in objects("claims"):
-            if not claim["spec"].get("volumeName") and claim["spec"].get("storageClassName") == "local":
+        for claim in objects("claims") if provisions else []:
+            if not claim["spec"].get("volumeName") and claim["spec"].get("storageClassName") in CLASSES:
                 provision(claim)
         time.sleep(0.05)
 
