@@ -8,6 +8,3 @@ spec:
     port: 2222  # 22 would take the place of the nodes' own sshd
   service:
     type: LoadBalancer
-  sandbox:
-    # Its policy controller always lets a pod reach its own node: the kubelet, and on one node the API server.
-    allowNodeAccess: true
