@@ -7,19 +7,36 @@ metadata:
   labels: {pod-security.kubernetes.io/enforce: restricted}
 ---
 # Source: skep/templates/operator.yaml
+# Lets the operator work in a namespace that denies by default.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: skep-operator
+  namespace: skep-system
+  labels: {"app.kubernetes.io/name":"skep"}
+spec:
+  podSelector:
+    matchLabels: {"app.kubernetes.io/component":"operator","app.kubernetes.io/name":"skep"}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{protocol: TCP, port: 9090}]
+  # The API servers' addresses differ from cluster to cluster.
+  egress: [{}]
+---
+# Source: skep/templates/operator.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: skep-operator
   namespace: skep-system
-  labels: {app.kubernetes.io/name: skep}
+  labels: {"app.kubernetes.io/name":"skep"}
 ---
 # Source: skep/templates/crd.yaml
 # Written by deploy/generate; do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  labels: {app.kubernetes.io/name: skep}
+  labels: {"app.kubernetes.io/name":"skep"}
   annotations: {helm.sh/resource-policy: keep}
   name: honeypots.skep.dev
 spec:
@@ -1131,7 +1148,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: skep-analyst
-  labels: {app.kubernetes.io/name: skep}
+  labels: {"app.kubernetes.io/name":"skep"}
 rules:
   # To find the listener and its volume.
   - apiGroups: [skep.dev]
@@ -1158,7 +1175,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: skep-analyst-offline
-  labels: {app.kubernetes.io/name: skep}
+  labels: {"app.kubernetes.io/name":"skep"}
 rules:
   # For the temporary read-only pod.
   - apiGroups: [""]
@@ -1171,7 +1188,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: skep-listener
-  labels: {app.kubernetes.io/name: skep}
+  labels: {"app.kubernetes.io/name":"skep"}
   annotations: {helm.sh/resource-policy: keep}
 rules:
   # To keep the pool. The admission policy of the same name says what such a pod may look like.
@@ -1197,7 +1214,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: skep-operator
-  labels: {app.kubernetes.io/name: skep}
+  labels: {"app.kubernetes.io/name":"skep"}
 rules:
   # To follow Honeypots, and hold a finalizer on them.
   - apiGroups: [skep.dev]
@@ -1255,7 +1272,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: skep-operator
-  labels: {app.kubernetes.io/name: skep}
+  labels: {"app.kubernetes.io/name":"skep"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: skep-operator}
 subjects:
   - {kind: ServiceAccount, name: skep-operator, namespace: skep-system}
@@ -1266,17 +1283,17 @@ kind: Deployment
 metadata:
   name: skep-operator
   namespace: skep-system
-  labels: {app.kubernetes.io/name: skep}
+  labels: {"app.kubernetes.io/name":"skep"}
 spec:
   replicas: 1
   # Two versions at once would each put their own image into every listener.
   strategy: {type: Recreate}
   selector:
-    matchLabels: {app.kubernetes.io/name: skep, app.kubernetes.io/component: operator}
+    matchLabels: {"app.kubernetes.io/component":"operator","app.kubernetes.io/name":"skep"}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: skep, app.kubernetes.io/component: operator}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9090"}
+      labels: {"app.kubernetes.io/component":"operator","app.kubernetes.io/name":"skep","istio.io/dataplane-mode":"none","sidecar.istio.io/inject":"false"}
+      annotations: {"linkerd.io/inject":"disabled","prometheus.io/port":"9090","prometheus.io/scrape":"true"}
     spec:
       serviceAccountName: skep-operator
       securityContext:
@@ -1316,7 +1333,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: skep-listener
-  labels: {app.kubernetes.io/name: skep}
+  labels: {"app.kubernetes.io/name":"skep"}
   annotations: {helm.sh/resource-policy: keep}
 spec:
   failurePolicy: Fail
@@ -1393,13 +1410,108 @@ spec:
         !has(object.metadata.annotations) || object.metadata.annotations.all(key, !key.matches('cni|network')
           || key in variables.annotationsBefore && variables.annotationsBefore[key] == object.metadata.annotations[key])
 ---
+# Source: skep/templates/advice.yaml
+# Warns of what a Honeypot may say, but what its owner cannot have meant. It refuses nothing.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: skep-advice
+  labels: {"app.kubernetes.io/name":"skep"}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [skep.dev], apiVersions: [v1alpha1], resources: [honeypots], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: a-new-spec
+      expression: request.operation == 'CREATE' || object.spec != oldObject.spec
+  variables:
+    - {name: alerts, expression: object.spec.alerts}
+    # The defaults are the CRD's.
+    - name: tuned
+      expression: >-
+        (sets.equivalent(variables.alerts.events, ['session.opened', 'bait.read']) ? [] : ['alerts.events'])
+        + (size(variables.alerts.exceptSources) == 0 ? [] : ['alerts.exceptSources'])
+        + (variables.alerts.cooldown == '10m' ? [] : ['alerts.cooldown'])
+    - name: rules
+      expression: "has(object.spec.ssh) ? object.spec.ssh.logins : []"
+    # Lists with an entry for each rule, so that indexOf finds the first rule that covers another.
+    - name: pairs
+      expression: variables.rules.map(r, string(r.user) + '\n' + string(r.password))
+    - name: anyPassword
+      expression: "variables.rules.map(r, r.password == '*' ? '=' + string(r.user) : '')"
+    - name: anyUser
+      expression: "variables.rules.map(r, r.user == '*' ? '=' + string(r.password) : '')"
+    - name: anyone
+      expression: variables.pairs.indexOf('*\n*')
+    # For each rule, its position and those of the earlier rules that cover it. One expression may not cost enough to
+    # search for all 1024 rules, so each takes a quarter. Kubernetes 1.31 has no way to count but a list.
+    - name: quarter
+      expression: "[0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31,32,33,34,35,36,37,38,39,40,41,42,43,44,45,46,47,48,49,50,51,52,53,54,55,56,57,58,59,60,61,62,63,64,65,66,67,68,69,70,71,72,73,74,75,76,77,78,79,80,81,82,83,84,85,86,87,88,89,90,91,92,93,94,95,96,97,98,99,100,101,102,103,104,105,106,107,108,109,110,111,112,113,114,115,116,117,118,119,120,121,122,123,124,125,126,127,128,129,130,131,132,133,134,135,136,137,138,139,140,141,142,143,144,145,146,147,148,149,150,151,152,153,154,155,156,157,158,159,160,161,162,163,164,165,166,167,168,169,170,171,172,173,174,175,176,177,178,179,180,181,182,183,184,185,186,187,188,189,190,191,192,193,194,195,196,197,198,199,200,201,202,203,204,205,206,207,208,209,210,211,212,213,214,215,216,217,218,219,220,221,222,223,224,225,226,227,228,229,230,231,232,233,234,235,236,237,238,239,240,241,242,243,244,245,246,247,248,249,250,251,252,253,254,255]"
+    - name: covered0
+      expression: >-
+        variables.quarter.map(i, i + 0).map(i, i < size(variables.rules), [i] + [
+          variables.anyone,
+          variables.pairs.indexOf(variables.pairs[i]),
+          variables.anyPassword.indexOf('=' + string(variables.rules[i].user)),
+          variables.anyUser.indexOf('=' + string(variables.rules[i].password))
+        ].filter(earlier, earlier >= 0 && earlier < i))
+    - name: covered1
+      expression: >-
+        variables.quarter.map(i, i + 256).map(i, i < size(variables.rules), [i] + [
+          variables.anyone,
+          variables.pairs.indexOf(variables.pairs[i]),
+          variables.anyPassword.indexOf('=' + string(variables.rules[i].user)),
+          variables.anyUser.indexOf('=' + string(variables.rules[i].password))
+        ].filter(earlier, earlier >= 0 && earlier < i))
+    - name: covered2
+      expression: >-
+        variables.quarter.map(i, i + 512).map(i, i < size(variables.rules), [i] + [
+          variables.anyone,
+          variables.pairs.indexOf(variables.pairs[i]),
+          variables.anyPassword.indexOf('=' + string(variables.rules[i].user)),
+          variables.anyUser.indexOf('=' + string(variables.rules[i].password))
+        ].filter(earlier, earlier >= 0 && earlier < i))
+    - name: covered3
+      expression: >-
+        variables.quarter.map(i, i + 768).map(i, i < size(variables.rules), [i] + [
+          variables.anyone,
+          variables.pairs.indexOf(variables.pairs[i]),
+          variables.anyPassword.indexOf('=' + string(variables.rules[i].user)),
+          variables.anyUser.indexOf('=' + string(variables.rules[i].password))
+        ].filter(earlier, earlier >= 0 && earlier < i))
+    - name: dead
+      expression: >-
+        (variables.covered0 + variables.covered1 + variables.covered2 + variables.covered3).filter(it, size(it) > 1)
+  validations:
+    - expression: has(variables.alerts.webhookSecret) || size(variables.tuned) == 0
+      messageExpression: >-
+        'no alert is sent without alerts.webhookSecret, so setting ' + variables.tuned.join(' and ')
+        + ' has no effect: name a Secret there whose key url holds your webhook'
+    - expression: size(variables.dead) == 0
+      message: a rule in ssh.logins can never match, since an earlier one covers it; move it up, or remove it
+      messageExpression: >-
+        'ssh.logins[' + string(variables.dead[0][0]) + '] can never match, since ssh.logins['
+        + string(variables.dead[0][1]) + '] covers it and the first match decides: move it up, or remove it'
+        + (size(variables.dead) == 1 ? '' : ' (' + string(size(variables.dead)) + ' rules can never match)')
+---
 # Source: skep/templates/admission.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: skep-listener
-  labels: {app.kubernetes.io/name: skep}
+  labels: {"app.kubernetes.io/name":"skep"}
   annotations: {helm.sh/resource-policy: keep}
 spec:
   policyName: skep-listener
   validationActions: [Deny]
+---
+# Source: skep/templates/advice.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: skep-advice
+  labels: {"app.kubernetes.io/name":"skep"}
+spec:
+  policyName: skep-advice
+  validationActions: [Warn]

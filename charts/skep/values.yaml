@@ -1,3 +1,5 @@
+# For a parent chart's `condition: skep.enabled`. This chart does not read it.
+enabled: true
 # Where you pushed the two images, such as registry.example/team. Leave it empty if they are on the nodes already.
 registry: ""
 # An empty tag means the chart's appVersion. A digest wins over the tag.
@@ -6,6 +8,25 @@ image: {repository: skep, tag: "", digest: ""}
 sandboxImage: {repository: skep-sandbox, tag: "", digest: ""}
 # Names of Secrets in the release's namespace. The operator copies these, and no others, to where it makes pods.
 pullSecrets: []
+# Put on every object of the chart, and on the operator's pod. They replace none of Skep's own, and are in no selector.
+commonLabels: {}
+# Leaves the user and group ids of Skep's own pods to a platform that assigns them, such as OpenShift.
+platformUserIds: false
+# The PriorityClass of every listener.
+listenerPriorityClassName: ""
+# The PriorityClass of every sandbox. It must not start with `system-`.
+sandboxPriorityClassName: ""
+
+crds:
+  # Turn this off if something else installs and upgrades the CRD.
+  enabled: true
+
+# Honeypots that come with the release. Each has a name and a spec, and may have labels, annotations and a namespace,
+# which must exist and is the release's if not given. Put a password that looks like a number in quotes.
+#   - name: demo
+#     spec:
+#       ssh: {logins: [{user: root, password: "123456"}]}
+honeypots: []
 
 operator:
   # A Honeypot's sandbox pods are deleted once its listener has been gone for this long.
@@ -15,6 +36,15 @@ operator:
     limits: {memory: 256Mi}
   nodeSelector: {}
   tolerations: []
+  # The PriorityClass of the operator's pod.
+  priorityClassName: ""
+  # Further labels for its pod. They cannot change the two that select it.
+  podLabels: {}
+  # Further annotations for its pod.
+  podAnnotations: {}
+  networkPolicy:
+    # Admits port 9090 and allows all egress, so that the operator works in a namespace that denies by default.
+    enabled: true
 
 # A ConfigMap that Grafana's sidecar finds by its labels.
 dashboard:

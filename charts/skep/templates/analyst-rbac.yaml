@@ -3,7 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: skep-analyst
-  labels: {app.kubernetes.io/name: skep}
+  labels: {{ include "skep.labels" (list $) }}
 rules:
   # To find the listener and its volume.
   - apiGroups: [skep.dev]
@@ -29,7 +29,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: skep-analyst-offline
-  labels: {app.kubernetes.io/name: skep}
+  labels: {{ include "skep.labels" (list $) }}
 rules:
   # For the temporary read-only pod.
   - apiGroups: [""]

@@ -1,3 +1,4 @@
+{{- if include "skep.on" .Values.crds -}}
 # Written by deploy/generate; do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1106,3 +1107,4 @@ spec:
     storage: true
     subresources:
       status: {}
+{{- end }}

@@ -1,7 +1,7 @@
 {{- define "skep.monitoringMetadata" -}}
 {{- $root := first . -}}
 namespace: {{ $root.Release.Namespace }}
-labels: {{ merge (dict) (last .).labels (dict "app.kubernetes.io/name" "skep") | toJson }}
+labels: {{ include "skep.labels" (list $root (last .).labels) }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
 ---

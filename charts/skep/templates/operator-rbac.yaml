@@ -2,7 +2,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: skep-operator
-  labels: {app.kubernetes.io/name: skep}
+  labels: {{ include "skep.labels" (list $) }}
 rules:
   # To follow Honeypots, and hold a finalizer on them.
   - apiGroups: [skep.dev]
@@ -69,7 +69,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: skep-operator
-  labels: {app.kubernetes.io/name: skep}
+  labels: {{ include "skep.labels" (list $) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: skep-operator}
 subjects:
   - {kind: ServiceAccount, name: skep-operator, namespace: {{ .Release.Namespace }}}
@@ -80,7 +80,7 @@ kind: Role
 metadata:
   name: skep-operator
   namespace: {{ $.Release.Namespace }}
-  labels: {app.kubernetes.io/name: skep}
+  labels: {{ include "skep.labels" (list $) }}
 rules:
   # To read the pull secrets that it copies.
   - apiGroups: [""]
@@ -93,7 +93,7 @@ kind: RoleBinding
 metadata:
   name: skep-operator
   namespace: {{ $.Release.Namespace }}
-  labels: {app.kubernetes.io/name: skep}
+  labels: {{ include "skep.labels" (list $) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: skep-operator}
 subjects:
   - {kind: ServiceAccount, name: skep-operator, namespace: {{ $.Release.Namespace }}}
