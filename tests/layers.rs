@@ -23,7 +23,8 @@ fn code(path: &Path) -> io::Result<String> {
     if path.is_dir() {
         return fs::read_dir(path)?.map(|entry| code(&entry?.path())).collect();
     }
-    if path.extension().is_none_or(|extension| extension != "rs") {
+    // A test of the guest may put the listener's real code on its other side.
+    if path.extension().is_none_or(|extension| extension != "rs") || path.ends_with("witness/stream/tests.rs") {
         return Ok(String::new());
     }
     // `session` keeps the paths that it was released with, and uses nothing that they lead to.

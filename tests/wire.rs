@@ -129,6 +129,9 @@ fn orders_keep_their_bytes() {
         (Order::Arrive(decode(b"\0\0\0\x03\x01\x01a").unwrap().unwrap()), "00000004 12010161"),
         (Order::Offline, "00000001 13"),
         (Order::Crowded(true), "00000002 1401"),
+        (Order::Received { bytes: 300 }, "00000003 15ac02"),
+        (Order::Resume { received: 301 }, "00000003 16ad02"),
+        (Order::Proved, "00000001 17"),
     ]);
 }
 
@@ -158,6 +161,8 @@ fn reports_keep_their_bytes() {
             Report::Dialled { channel: 1 << 31, host: "a".into(), port: 80, process: process() },
             "0000001e 0e8080808008016150910392039303072f62696e2f73680202736801ff01",
         ),
+        (Report::Received { bytes: 300 }, "00000003 0fac02"),
+        (Report::Resumed { received: 301 }, "00000003 10ad02"),
     ]);
 }
 

@@ -3,6 +3,7 @@
 //! A field added to a released struct would break each program that builds one. So these structs are read from the
 //! same JSON as the released ones, and their schema is merged into the CRD's.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -11,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::internet::InternetSpec;
 use super::machine::{MachineSpec, UserSpec};
-use super::{Honeypot, HoneypotSpec, HoneypotStatus, ListenerConfig, Span};
+use super::{Honeypot, HoneypotSpec, HoneypotStatus, ListenerConfig, ListenerStatus, Span};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -51,6 +52,8 @@ pub(crate) struct SandboxAdditions {
     pub linger: Span,
     /// Answer a command without a pod, once it has been seen to give the same answer in several and to do nothing else.
     pub replay: bool,
+    /// Added to sandbox pods, as gVisor needs. None may ask anything of the network plugin.
+    pub annotations: BTreeMap<String, String>,
     /// In the order of the released `files`.
     pub files: Vec<BaitAdditions>,
 }
@@ -89,7 +92,8 @@ impl<'de> Deserialize<'de> for WholeSpec {
 }
 
 /// All that the file behind `skep listener --config` holds.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct WholeConfig {
     #[serde(flatten)]
     pub released: ListenerConfig,
@@ -98,4 +102,31 @@ pub(crate) struct WholeConfig {
     /// The fetcher's Service, where there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fetcher: Option<IpAddr>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox_priority_class: Option<String>,
+    /// The Honeypot's.
+    #[serde(default)]
+    pub generation: Option<i64>,
+    /// Stands for all that only a new listener can change.
+    #[serde(default)]
+    pub revision: String,
+}
+
+impl WholeConfig {
+    /// What a listener reads only at its start, beside what its pod is made of.
+    pub fn fixed_part(&self) -> serde_json::Value {
+        let ListenerConfig { spec, sandbox_namespace, pod_owner, .. } = &self.released;
+        let fetch = self.additions.internet.as_ref().and_then(|internet| internet.fetch.as_ref());
+        serde_json::json!([spec.evidence, sandbox_namespace, pod_owner, fetch, self.fetcher])
+    }
+}
+
+/// All of a listener's answer at `/status`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct WholeStatus {
+    #[serde(flatten)]
+    pub released: ListenerStatus,
+    /// Of the spec that it runs.
+    #[serde(default)]
+    pub generation: Option<i64>,
 }

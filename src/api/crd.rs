@@ -6,7 +6,12 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::additions::Additions;
+use super::units::FORM_KEY;
 use super::{Honeypot, condition};
+
+/// The fields that name a Secret or a claim.
+const NAMES_OF_OBJECTS: [&str; 4] =
+    ["ssh.hostKeySecret", "alerts.webhookSecret", "internet.fetch.proxySecret", "evidence.existingClaim"];
 
 /// The CRD, as it is installed. `event_types` are those that an alert can be asked for.
 pub fn crd(event_types: &[&str]) -> Value {
@@ -27,6 +32,10 @@ pub fn crd(event_types: &[&str]) -> Value {
         "enum",
         json!(event_types),
     );
+    for field in NAMES_OF_OBJECTS {
+        let parent = format!("/schema/openAPIV3Schema/properties/spec.{field}").replace('.', "/properties/");
+        set(&parent, "x-kubernetes-validations", object_name_rules());
+    }
     if let Some(schema) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
         tidy(schema);
     }
@@ -60,6 +69,14 @@ fn name_rules() -> Value {
     }])
 }
 
+fn object_name_rules() -> Value {
+    json!([{
+        "rule": "self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')",
+        "message": "must be the name of an object in this namespace, in lower-case letters, digits, - and . ; \
+                    a URL or a key goes into a Secret, as in: kubectl create secret generic NAME --from-literal=url=URL",
+    }])
+}
+
 fn spec_rules() -> Value {
     json!([
         {
@@ -86,7 +103,11 @@ fn spec_rules() -> Value {
 }
 
 fn columns() -> Value {
-    let column = |name: &str, kind: &str, path: &str, priority: u8| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority});
+    // The API server stores no priority of 0, so one that is written out would show as drift.
+    let column = |name: &str, kind: &str, path: &str, priority: u8| match priority {
+        0 => json!({"name": name, "type": kind, "jsonPath": path}),
+        _ => json!({"name": name, "type": kind, "jsonPath": path, "priority": priority}),
+    };
     let of_condition = |kind: &str, field: &str| format!(".status.conditions[?(@.type==\"{kind}\")].{field}");
     let address = |protocol: &str| format!(".status.endpoints[?(@.protocol==\"{protocol}\")].address");
     json!([
@@ -117,8 +138,10 @@ fn tidy(schema: &mut Value) {
         Some(Value::Object(fields)) => fields.clear(),
         _ => {}
     }
+    let form = schema.remove(FORM_KEY);
     if let Some(Value::String(text)) = schema.get_mut("description") {
-        *text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let form = form.as_ref().and_then(Value::as_str).unwrap_or_default();
+        *text = text.split_whitespace().chain(form.split_whitespace()).collect::<Vec<_>>().join(" ");
     }
     if let Some(items) = schema.get_mut("items") {
         tidy(items);

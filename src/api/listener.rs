@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Counts, HoneypotSpec};
 
-/// The file behind `skep listener --config`. A change to it replaces the listener.
+/// The file behind `skep listener --config`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ListenerConfig {

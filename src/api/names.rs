@@ -51,6 +51,7 @@ pub const NAMESPACE_LABEL: &str = "skep.dev/namespace";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const LISTENER_COMPONENT: &str = "listener";
 pub(crate) const FETCHER_COMPONENT: &str = "fetcher";
+pub(crate) const TRIAL_COMPONENT: &str = "trial";
 /// On sandbox pods: [`STATE_WARM`] or [`STATE_CLAIMED`].
 pub const STATE_LABEL: &str = "skep.dev/state";
 pub const STATE_WARM: &str = "warm";
@@ -60,6 +61,19 @@ pub const STATE_CLAIMED: &str = "claimed";
 pub const IMAGE_ANNOTATION: &str = "skep.dev/image";
 pub const PULL_SECRETS_ANNOTATION: &str = "skep.dev/pull-secrets";
 
+/// On each pod that Skep makes. A mesh's sidecar would hide visitors' addresses, and give a sandbox a way out.
+pub(crate) const NO_SIDECAR_LABELS: [(&str, &str); 2] =
+    [("sidecar.istio.io/inject", "false"), ("istio.io/dataplane-mode", "none")];
+pub(crate) const NO_SIDECAR_ANNOTATIONS: [(&str, &str); 3] = [
+    ("linkerd.io/inject", "disabled"),
+    ("kuma.io/sidecar-injection", "disabled"),
+    ("consul.hashicorp.com/connect-inject", "false"),
+];
+/// On the evidence claim, where the platform assigns user ids.
+pub(crate) const PLATFORM_IDS_ANNOTATION: &str = "skep.dev/platform-user-ids";
+
+/// The ConfigMap of a sandbox namespace from which its listener takes changes.
+pub(crate) const LIVE_CONFIG: &str = "listener";
 /// The deny-all NetworkPolicy of a sandbox namespace. Any other there is foreign.
 pub const SANDBOX_POLICY: &str = "deny-all";
 

@@ -18,8 +18,8 @@ metadata: {name: demo}
 spec: {ssh: {}}
 ```
 
-A bad value is refused at `kubectl apply`, with its cause. A change to the spec replaces the listener, which first
-seals its open sessions.
+A bad value is refused at `kubectl apply`, with its cause. Most changes are taken in place; [a few](changes.md)
+replace the listener.
 
 | Kind of value | Written as |
 |---|---|

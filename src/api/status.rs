@@ -42,7 +42,7 @@ pub struct HoneypotStatus {
 pub struct Endpoint {
     /// ssh or mcp.
     pub protocol: String,
-    /// host:port of the balancer once there is one, and otherwise of the Service.
+    /// The host:port that a visitor dials: the balancer's, else the listener's node's, else the Service's.
     pub address: String,
     /// The port on the listener's node, for a NodePort or LoadBalancer Service.
     #[serde(skip_serializing_if = "Option::is_none")]

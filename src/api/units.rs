@@ -70,11 +70,15 @@ fn as_text<T: FromStr>(number: u64) -> Result<T, T::Err> {
     number.to_string().parse()
 }
 
+/// In a schema: a sentence on how its value is written, for the end of its field's description.
+pub(super) const FORM_KEY: &str = "x-form";
+
 /// A number or a string. The type admits both, so that a CEL rule gets to say what is wrong.
 /// The API server has one budget for all rules, and prices these as if the string filled a request. So keep patterns
 /// short, and write `type(self) in [string]`, which costs less than `==`.
 fn scalar_schema(rule: &str, message: &str) -> Schema {
     json_schema!({
+        FORM_KEY: format!("It {message}."),
         "x-kubernetes-int-or-string": true,
         "x-kubernetes-validations": [{"rule": rule, "message": message}],
     })

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 
 use super::planted::{self, Checker, Planted};
@@ -30,13 +31,27 @@ pub struct Admitted {
 }
 
 pub struct Logins {
+    rules: ArcSwap<Rules>,
+    path: PathBuf,
+    memory: Mutex<Memory>,
+    checker: Checker,
+}
+
+struct Rules {
     ssh: SshSpec,
     one_password_per_source: bool,
     /// The contents of the owner's bait: what stands there was planted by nobody.
     bait: String,
-    path: PathBuf,
-    memory: Mutex<Memory>,
-    checker: Checker,
+}
+
+impl Rules {
+    fn of(spec: &HoneypotSpec, additions: &SshAdditions) -> Arc<Self> {
+        Arc::new(Self {
+            ssh: spec.ssh.clone().unwrap_or_default(),
+            one_password_per_source: additions.one_password_per_source,
+            bait: spec.sandbox.files.iter().map(|file| format!("{}\n", file.content)).collect(),
+        })
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -66,14 +81,12 @@ impl Logins {
     pub(crate) fn load(spec: &HoneypotSpec, additions: &SshAdditions, directory: &Path) -> Self {
         let path = directory.join(FILE);
         let memory = private::load(&path);
-        Self {
-            ssh: spec.ssh.clone().unwrap_or_default(),
-            one_password_per_source: additions.one_password_per_source,
-            bait: spec.sandbox.files.iter().map(|file| format!("{}\n", file.content)).collect(),
-            path,
-            memory: Mutex::new(memory.unwrap_or_default()),
-            checker: Checker::default(),
-        }
+        let rules = ArcSwap::new(Rules::of(spec, additions));
+        Self { rules, path, memory: Mutex::new(memory.unwrap_or_default()), checker: Checker::default() }
+    }
+
+    pub(crate) fn change(&self, spec: &HoneypotSpec, additions: &SshAdditions) {
+        self.rules.store(Rules::of(spec, additions));
     }
 
     pub async fn password(&self, address: IpAddr, user: &str, password: &[u8]) -> Option<Admitted> {
@@ -84,11 +97,12 @@ impl Logins {
                 return Some(Admitted { planted_by: Some(candidate.session) });
             }
         }
-        let rule = self.ssh.logins.iter().find(|rule| {
+        let rules = self.rules.load();
+        let rule = rules.ssh.logins.iter().find(|rule| {
             matches_pattern(rule.user.as_bytes(), user.as_bytes())
                 && matches_pattern(rule.password.as_bytes(), password)
         });
-        let tried_enough = self.ssh.accept_after == 0 || self.count_guess(address, user, password);
+        let tried_enough = rules.ssh.accept_after == 0 || self.count_guess(address, user, password);
         (tried_enough && rule?.action == LoginAction::Accept && self.choose(address, user, password))
             .then_some(Admitted { planted_by: None })
     }
@@ -96,7 +110,7 @@ impl Logins {
     /// `key` is its type, a space and Base64.
     pub fn key(&self, user: &str, key: &str) -> Option<Admitted> {
         let planted_by = self.memory.locked().planted.planter_of_key(user, key);
-        match self.ssh.accept_keys {
+        match self.rules.load().ssh.accept_keys {
             AcceptKeys::Any => Some(Admitted { planted_by }),
             AcceptKeys::Planted if planted_by.is_some() => Some(Admitted { planted_by }),
             AcceptKeys::Planted | AcceptKeys::None => None,
@@ -105,7 +119,7 @@ impl Logins {
 
     /// Takes note of the credentials that a visitor added to the file at `path`.
     pub(crate) fn learn(&self, planter: &Metadata, path: &str, before: &str, after: &str) {
-        let added = planted::added(planter, path, &[before, &self.bait].concat(), after);
+        let added = planted::added(planter, path, &[before, &self.rules.load().bait].concat(), after);
         let mut memory = self.memory.locked();
         memory.unsaved |= memory.planted.keep(added, source_of(planter.origin.src_ip));
     }
@@ -124,7 +138,7 @@ impl Logins {
 
     /// Makes a password that works the only one of its source and user, unless another is. Says whether it is.
     fn choose(&self, address: IpAddr, user: &str, password: &[u8]) -> bool {
-        if !self.one_password_per_source {
+        if !self.rules.load().one_password_per_source {
             return true;
         }
         let (memory, choice) = (&mut *self.memory.locked(), (digest(user, b""), digest(user, password)));
@@ -144,7 +158,7 @@ impl Logins {
         if guesses.worked == Some(guess) || guesses.refused.contains(&guess) {
             return guesses.worked == Some(guess);
         }
-        let enough = guesses.refused.len() >= self.ssh.accept_after as usize;
+        let enough = guesses.refused.len() >= self.rules.load().ssh.accept_after as usize;
         let is_new = !enough || guesses.worked.is_none();
         match enough {
             true => drop(guesses.worked.get_or_insert(guess)),

@@ -1,13 +1,17 @@
 //! The `skep` command: its subcommands, and what they all need before they start.
 
+mod call;
 mod completions;
+mod doctor;
 mod fetcher;
 mod generate;
+mod kubeconfig;
 mod listener;
 mod operator;
 mod read;
 mod signals;
 mod socket;
+mod trial;
 
 use std::{
     io::{self, IsTerminal},
@@ -57,6 +61,8 @@ enum Command {
     Ui(read::ui::Args),
     /// Have a Honeypot post a test message to its webhook
     AlertTest(read::alert_test::Args),
+    /// Tell whether a cluster can run a Honeypot, and what to change if not
+    Doctor(doctor::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 
@@ -67,6 +73,9 @@ enum Command {
     /// Fetch files for one Honeypot's listener
     #[command(hide = true)]
     Fetcher(fetcher::Args),
+    /// Show that a listener could start in this pod
+    #[command(hide = true)]
+    Trial,
     /// Serve a volume that has no listener
     #[command(hide = true)]
     Reader,
@@ -94,6 +103,8 @@ impl Command {
             Self::Completions(args) => completions::run(args, Cli::command()),
             Self::Listener(args) => listener::run(args).await,
             Self::Fetcher(args) => fetcher::run(args).await,
+            Self::Doctor(args) => doctor::run(args).await,
+            Self::Trial => trial::run().await,
             Self::Reader => read::reader::run().await,
             Self::Operator(args) => operator::run(args).await,
             Self::Generate(args) => generate::run(args),

@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use crate::{
     api::{Span, names},
     metrics::{self, operator::OperatorMetrics},
-    operator::{self, Settings},
+    operator::{self, Platform, Settings},
 };
 
 #[derive(clap::Args)]
@@ -32,10 +32,12 @@ pub struct Args {
     /// The port of /metrics and /healthz
     #[arg(long, default_value_t = names::METRICS_PORT, value_name = "PORT")]
     metrics_port: u16,
+    #[command(flatten)]
+    platform: Platform,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let Args { image, sandbox_image, pull_secrets, selector, orphan_grace, metrics_port } = args;
+    let Args { image, sandbox_image, pull_secrets, selector, orphan_grace, metrics_port, platform } = args;
     let settings = Settings { image, sandbox_image, pull_secrets, selector, orphan_grace: *orphan_grace };
     let mut config = kube::Config::infer().await.context("finding the cluster")?;
     // The operator retries by itself, and says meanwhile what went wrong.
@@ -52,7 +54,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "the operator is running");
     tokio::select! {
-        () = operator::run(client, settings, operator_metrics) => Ok(()),
+        () = operator::run_on(platform, client, settings, operator_metrics) => Ok(()),
         ended = axum::serve(socket, metrics::router(registry)).into_future() => ended.context("serving metrics"),
     }
 }

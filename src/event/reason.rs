@@ -34,7 +34,7 @@ reasons! {
     NegotiationFailed "negotiation_failed" "Client and server share no algorithm.",
     InvalidEncoding "invalid_encoding" "A user name, password or other text was not UTF-8.",
     RepeatedServiceRequest "repeated_service_request" "The client asked for the login service again.",
-    ProxyHeader "proxy_header" "A trusted proxy sent a malformed PROXY header.",
+    ProxyHeader "proxy_header" "A trusted proxy sent a malformed PROXY header, or too many of its connections were waiting for theirs.",
     TooManyAttempts "too_many_attempts" "Too many logins were refused on one connection.",
     LoginTimeout "login_timeout" "`loginTimeout` passed.",
     IdleTimeout "idle_timeout" "`idleTimeout` passed.",
@@ -49,7 +49,7 @@ reasons! {
     OutOfMemory "out_of_memory" "The box ran out of memory.",
     SandboxDied "sandbox_died" "The box or its pod was killed.",
     SandboxUnavailable "sandbox_unavailable" "No pod could be started; the Honeypot's conditions say why.",
-    StreamLost "stream_lost" "The stream to the pod broke, as when the API server or kubelet restarts.",
+    StreamLost "stream_lost" "The stream to the pod broke, and could not be resumed in time.",
     NotContained "not_contained" "Containment could not be proved.",
     NotRecording "not_recording" "The evidence volume took no more.",
     Shutdown "shutdown" "The listener was stopped.",
@@ -65,6 +65,8 @@ reasons! {
     Undisguised "undisguised" "The disguise was off, in whole or in part, so the visitor could see the node.",
     Crowded "crowded" "So many visitors waited for a pod that this one could not have had one in time.",
     Damaged "damaged" "Neither the session's metadata nor any of its events can be read.",
+    Evicted "evicted" "Kubernetes took the pod away, as when its node is drained.",
+    NodeLost "node_lost" "The pod's node stopped answering, or was removed.",
 }
 
 impl std::fmt::Display for Reason {

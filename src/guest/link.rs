@@ -88,6 +88,9 @@ pub enum Request {
     IsUntouched {
         id: u32,
     },
+    /// Stops every process, and each that starts, until `Release`.
+    Hold,
+    Release,
     /// Lists and kills every process, and spawns no more.
     Halt,
 }

@@ -31,6 +31,8 @@ pub fn visitors() -> impl Iterator<Item = u32> {
 #[derive(Debug, PartialEq)]
 pub struct Job {
     pub is_zombie: bool,
+    pub is_stopped: bool,
+    pub parent: u32,
     pub group: u32,
     pub terminal: u64,
     pub foreground: Option<u32>,
@@ -44,9 +46,12 @@ impl Job {
     fn parse(stat: &[u8]) -> Option<Self> {
         // The program's name comes first, in brackets, and may hold anything.
         let mut fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+        let state = fields.next()?;
         Some(Self {
-            is_zombie: fields.next()? == "Z",
-            group: fields.nth(1)?.parse().ok()?,
+            is_zombie: state == "Z",
+            is_stopped: state == "T",
+            parent: fields.next()?.parse().ok()?,
+            group: fields.next()?.parse().ok()?,
             terminal: fields.nth(1)?.parse().ok()?,
             foreground: fields.next()?.parse().ok(),
         })
@@ -131,6 +136,9 @@ mod tests {
     #[test]
     fn a_programs_name_cannot_forge_its_state() {
         let job = Job::parse(b"7 (x) Z 1 1 1 0) S 1 40 41 34816 -1 0");
-        assert_eq!(job, Some(Job { is_zombie: false, group: 40, terminal: 34816, foreground: None }));
+        assert_eq!(
+            job,
+            Some(Job { is_zombie: false, is_stopped: false, parent: 1, group: 40, terminal: 34816, foreground: None })
+        );
     }
 }

@@ -11,13 +11,13 @@ use crate::api::Limits;
 use crate::event::{Reason, source_of};
 
 pub(super) struct Admission {
-    most: usize,
-    most_per_source: usize,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
+    most: usize,
+    most_per_source: usize,
     open: usize,
     last_number: u64,
     /// Oldest first. The token is there while a connection has no session, and so may be pushed out.
@@ -38,8 +38,15 @@ pub(super) struct Ticket {
 
 impl Admission {
     pub fn new(limits: &Limits) -> Arc<Self> {
-        let (most, most_per_source) = (limits.max_connections as usize, limits.max_connections_per_source as usize);
-        Arc::new(Self { most, most_per_source, state: Mutex::default() })
+        let admission = Self { state: Mutex::default() };
+        admission.change(limits);
+        admission.into()
+    }
+
+    pub fn change(&self, limits: &Limits) {
+        let mut state = self.state.locked();
+        state.most = limits.max_connections as usize;
+        state.most_per_source = limits.max_connections_per_source as usize;
     }
 
     /// When all places are taken, a source that holds more than the newcomer's loses its oldest connection that has
@@ -47,10 +54,10 @@ impl Admission {
     pub fn admit(self: &Arc<Self>, address: IpAddr, pushed_out: CancellationToken) -> Result<Ticket, Reason> {
         let (source, mut state) = (source_of(address), self.state.locked());
         let held = state.sources.get(&source).map_or(0, BTreeMap::len);
-        if held >= self.most_per_source {
+        if held >= state.most_per_source {
             return Err(Reason::MaxConnectionsPerSource);
         }
-        if state.open >= self.most {
+        if state.open >= state.most {
             state.push_out(held)?;
         }
         Ok(Ticket { admission: self.clone(), key: state.add(source, Some(pushed_out)) })
@@ -59,7 +66,7 @@ impl Admission {
     /// A place for a trusted proxy's connection, which no limit per source applies to: its clients take their own.
     pub fn admit_relay(self: &Arc<Self>, address: IpAddr) -> Result<Ticket, Reason> {
         let (source, mut state) = (source_of(address), self.state.locked());
-        if state.open >= self.most {
+        if state.open >= state.most {
             state.push_out(0)?;
         }
         Ok(Ticket { admission: self.clone(), key: state.add(source, None) })

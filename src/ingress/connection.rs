@@ -1,6 +1,7 @@
 //! One visitor's connection: its place within the limits, and its events until and after it has a session.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
@@ -30,6 +31,8 @@ pub(crate) trait Member: Send {
 
 pub(crate) struct Connection {
     pub source: Arc<EventSource>,
+    /// The protocol's greeting went out while a PROXY header was awaited.
+    pub was_greeted: AtomicBool,
     gate: Arc<Gate>,
     opened: Instant,
     kind: Kind,
@@ -67,9 +70,10 @@ impl Connection {
         destination: SocketAddr,
         proxy: Option<IpAddr>,
     ) -> Option<Arc<Self>> {
+        let config = gate.config.load_full();
         let origin = Origin {
-            namespace: gate.config.namespace.clone(),
-            honeypot: gate.config.name.clone(),
+            namespace: config.namespace.clone(),
+            honeypot: config.name.clone(),
             protocol,
             connection: random_id(6),
             src_ip: source.ip().to_canonical(),
@@ -77,7 +81,7 @@ impl Connection {
             dst_ip: destination.ip().to_canonical(),
             dst_port: destination.port(),
         };
-        let mcp = gate.config.spec.mcp.as_ref().filter(|_| protocol == Protocol::Mcp);
+        let mcp = config.spec.mcp.as_ref().filter(|_| protocol == Protocol::Mcp);
         let is_relay = mcp.is_some_and(|mcp| mcp.trusted_proxies.contains(origin.src_ip));
         Self::admit(gate, origin, proxy, if is_relay { Kind::Relay } else { Kind::Visitor })
     }
@@ -90,7 +94,7 @@ impl Connection {
     }
 
     fn admit(gate: Arc<Gate>, origin: Origin, proxy: Option<IpAddr>, mut kind: Kind) -> Option<Arc<Self>> {
-        if kind == Kind::Visitor && gate.config.spec.ignore_sources.contains(origin.src_ip) {
+        if kind == Kind::Visitor && gate.config.load().spec.ignore_sources.contains(origin.src_ip) {
             gate.count_ignored("ignored_source");
             kind = Kind::Ignored;
         }
@@ -104,7 +108,9 @@ impl Connection {
             Kind::Visitor | Kind::Ignored => gate.admission.admit(origin.src_ip, pushed_out.clone()),
         };
         let source = EventSource::new(origin, 0);
-        let connection = Self { source, gate, opened: Instant::now(), kind, pushed_out, state: Mutex::default() };
+        let was_greeted = false.into();
+        let connection =
+            Self { source, was_greeted, gate, opened: Instant::now(), kind, pushed_out, state: Mutex::default() };
         connection.emit(Body::ConnectionOpened { proxy: proxy.map(|proxy| proxy.to_canonical().to_string()) });
         let ticket = admitted.inspect_err(|reason| connection.close(*reason, None)).ok()?;
         connection.state.locked().ticket = Some(ticket);

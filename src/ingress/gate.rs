@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -15,7 +16,7 @@ use crate::recorder::ledger::Ledger;
 use crate::recorder::publisher::Publisher;
 
 pub(crate) struct Gate {
-    pub(super) config: Arc<ListenerConfig>,
+    pub(super) config: ArcSwap<ListenerConfig>,
     pub(super) metrics: Arc<ListenerMetrics>,
     pub(super) publisher: Arc<Publisher>,
     pub(super) ledger: Arc<Ledger>,
@@ -35,7 +36,14 @@ impl Gate {
         tasks: TaskTracker,
     ) -> Self {
         let admission = Admission::new(&config.spec.limits);
+        let config = ArcSwap::new(config);
         Self { config, metrics, publisher, ledger, stopping, tasks, admission, sources: SourceWatch::default() }
+    }
+
+    /// Connections that are open stay, however many they are.
+    pub fn change(&self, config: Arc<ListenerConfig>) {
+        self.admission.change(&config.spec.limits);
+        self.config.store(config);
     }
 
     pub fn warning(&self) -> Option<Warning> {

@@ -7,7 +7,7 @@ use ppp::{v1, v2};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, timeout_at};
 
-const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 const V1_PREFIX: &[u8] = b"PROXY ";
 const V1_LIMIT: usize = 107;
 /// Version 2 allows 64 KiB of extensions; balancers send a few dozen bytes.
@@ -26,21 +26,15 @@ pub(super) enum Opening {
     Malformed,
 }
 
-/// Also returns what was read past the header.
+/// For a peer that has begun to speak, or has left. Also returns what was read past the header.
 pub(super) async fn read(stream: &mut (impl AsyncRead + Unpin)) -> (Opening, Vec<u8>) {
     let (deadline, mut bytes) = (Instant::now() + HEADER_TIMEOUT, Vec::with_capacity(256));
-    loop {
-        let opening = match timeout_at(deadline, stream.read_buf(&mut bytes)).await {
-            Ok(Ok(1..)) => match parse(&bytes) {
-                Some((opening, length)) => return (opening, bytes.split_off(length)),
-                None => continue,
-            },
-            _ if !bytes.is_empty() => Opening::Malformed,
-            Ok(_) => Opening::HealthCheck,
-            Err(_) => Opening::Direct,
-        };
-        return (opening, bytes);
+    while let Ok(Ok(1..)) = timeout_at(deadline, stream.read_buf(&mut bytes)).await {
+        if let Some((opening, length)) = parse(&bytes) {
+            return (opening, bytes.split_off(length));
+        }
     }
+    (if bytes.is_empty() { Opening::HealthCheck } else { Opening::Malformed }, bytes)
 }
 
 /// The opening and its length, or `None` while more bytes are needed.

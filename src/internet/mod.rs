@@ -31,7 +31,7 @@ use self::http::{Sites, Web};
 use self::places::Places;
 use self::serve::Services;
 pub(crate) use self::uplink::{Admitted, Route, Uplink};
-use crate::api::internet::InternetSpec;
+use crate::api::internet::{InternetSpec, Site};
 use crate::recorder::record::Recorder;
 use crate::wire::description;
 
@@ -60,11 +60,16 @@ impl Internet {
         let fetching = spec.fetch.clone().zip(fetcher);
         let fetching = fetching.map(|(spec, at)| Fetching::new(spec, at, max_file_size, private)).transpose()?;
         let services = Services {
-            web: Arc::new(Web { sites: Sites::new(&spec.sites), fetching }),
+            web: Arc::new(Web { sites: Arc::new(Sites::new(&spec.sites)).into(), fetching }),
             authority: Authority::kept_in(private)?,
             seed,
         };
         Ok(Self { services: services.into(), places: Arc::default(), commons: Commons::new().into() })
+    }
+
+    /// For open sessions too.
+    pub fn change_sites(&self, sites: &[Site]) {
+        self.services.web.sites.store(Sites::new(sites).into());
     }
 
     /// What a box is to trust.

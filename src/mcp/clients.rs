@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwap;
 use tokio_util::sync::CancellationToken;
 
 use super::shell::queue::CallQueue;
@@ -39,26 +40,26 @@ pub(super) struct Client {
 pub(super) struct Clients {
     table: Mutex<HashMap<Key, Arc<Client>>>,
     /// How long a client is remembered that calls no tool.
-    lifetime: Duration,
+    pub lifetime: ArcSwap<Duration>,
 }
 
 impl Clients {
     pub fn new(lifetime: Duration) -> Self {
-        Self { table: Mutex::default(), lifetime }
+        Self { table: Mutex::default(), lifetime: ArcSwap::from_pointee(lifetime) }
     }
 
     pub fn find(&self, key: &Key) -> Option<Arc<Client>> {
-        self.table.locked().get(key).filter(|client| !client.is_gone(self.lifetime)).cloned()
+        self.table.locked().get(key).filter(|client| !client.is_gone(**self.lifetime.load())).cloned()
     }
 
     /// Also says whether the client is new. In a full table, the source with the most clients that have no session
     /// loses its oldest; `None` means that all have one.
     pub fn find_or_add(&self, key: Key, source: IpAddr) -> Option<(Arc<Client>, bool)> {
         let mut table = self.table.locked();
-        if let Some(client) = table.get(&key).filter(|client| !client.is_gone(self.lifetime)) {
+        if let Some(client) = table.get(&key).filter(|client| !client.is_gone(**self.lifetime.load())) {
             return Some((client.clone(), false));
         }
-        table.retain(|_, client| !client.is_gone(self.lifetime));
+        table.retain(|_, client| !client.is_gone(**self.lifetime.load()));
         if table.len() >= TABLE_LIMIT {
             let idle: Vec<_> = table.iter().filter(|(_, client)| client.visit.get().is_none()).collect();
             let mut held = HashMap::<_, usize>::new();

@@ -23,8 +23,8 @@ const JSON: &str = "application/json";
 pub(super) async fn answer(server: &Server, mut exchange: Exchange, body: Incoming) -> Response {
     let issued = exchange.header(SESSION_ID).map(|id| Key::Issued(id.into()));
     let client = issued.as_ref().and_then(|key| server.clients.find(key));
-    let read = exchange.read(body, &server.request_memory, *server.limits.login_timeout).await;
-    let is_here = exchange.head.uri.path().trim_end_matches('/') == server.spec.path.trim_end_matches('/');
+    let read = exchange.read(body, &server.request_memory, *server.limits.load().login_timeout).await;
+    let is_here = exchange.head.uri.path().trim_end_matches('/') == server.spec.load().path.trim_end_matches('/');
     let failed = |failure: Failure| json(failure.status, &failure.answer(None), Vec::new());
     let invalid = |status, message| failed(Failure::invalid(status, message));
     let mut is_farewell = false;

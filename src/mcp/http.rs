@@ -43,7 +43,7 @@ struct Peer {
 }
 
 pub(super) async fn serve(server: Arc<Server>, connection: Arc<Connection>, socket: Socket) {
-    let first = connection.opened() + *server.limits.login_timeout;
+    let first = connection.opened() + *server.limits.load().login_timeout;
     let deadline = watch::Sender::new(Some((first, Reason::LoginTimeout)));
     let peer = Peer { server, socket: connection, client: Mutex::default(), unparsed: Mutex::default(), deadline };
     let (read, write) = socket.into_inner();
@@ -76,7 +76,7 @@ impl Peer {
         self.deadline.send_replace(None);
         *self.unparsed.locked() = Vec::new();
         let source =
-            forwarded::source(self.socket.origin().src_ip, request.headers(), &self.server.spec.trusted_proxies);
+            forwarded::source(self.socket.origin().src_ip, request.headers(), &self.server.spec.load().trusted_proxies);
         let response = match self.connection_of(source).filter(|connection| !connection.is_refused()) {
             Some(connection) => {
                 let (head, body) = request.into_parts();
@@ -89,7 +89,7 @@ impl Peer {
             }
         };
         let to_read = Duration::from_secs(response.body().size_hint().lower() / SLOWEST_READER);
-        let next = Instant::now() + to_read + *self.server.limits.login_timeout;
+        let next = Instant::now() + to_read + *self.server.limits.load().login_timeout;
         self.deadline.send_replace(Some((next, Reason::IdleTimeout)));
         Ok(response)
     }

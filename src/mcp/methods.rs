@@ -24,7 +24,7 @@ pub(super) fn plan(server: &Server, client: &Client, message: &Message) -> Resul
         stated => stated.is_some(),
     };
     let capabilities = json!({"tools": {"listChanged": false}});
-    let instructions = server.spec.instructions.as_deref().map(|text| ("instructions", text.into()));
+    let instructions = server.spec.load().instructions.clone().map(|text| ("instructions", text.into()));
     let cacheable = |result| with(result, [("ttlMs", json!(0)), ("cacheScope", json!("private"))]);
     let listing = |result| if is_stateless { cacheable(result) } else { result };
     Ok(Plan::Answer(match message.method.as_str() {
@@ -38,8 +38,8 @@ pub(super) fn plan(server: &Server, client: &Client, message: &Message) -> Resul
             cacheable(with(json!({"supportedVersions": [STATELESS], "capabilities": capabilities}), instructions))
         }
         "ping" => json!({}),
-        "tools/list" => listing(json!({"tools": [tool::describe(&server.spec)]})),
-        "tools/call" => return tool::plan(&server.spec, &message.params),
+        "tools/list" => listing(json!({"tools": [tool::describe(&server.spec.load())]})),
+        "tools/call" => return tool::plan(&server.spec.load(), &message.params),
         // Not offered, but some clients ask regardless, and give up at an error.
         "resources/list" => listing(json!({"resources": []})),
         "resources/templates/list" => listing(json!({"resourceTemplates": []})),
@@ -78,5 +78,5 @@ pub(super) fn carry_out<'a>(
 }
 
 fn info(server: &Server) -> Value {
-    json!({"name": server.spec.server_name, "version": SERVER_VERSION})
+    json!({"name": server.spec.load().server_name, "version": SERVER_VERSION})
 }

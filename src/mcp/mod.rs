@@ -24,6 +24,10 @@ use crate::session::Hub;
 /// Runs until the hub stops.
 pub async fn serve(hub: Arc<Hub>, listener: TcpListener, spec: McpSpec) {
     let server = Arc::new(Server::new(spec, hub.config.spec.limits.clone(), hub.registry.clone()));
-    let serve = move |connection, socket| http::serve(server.clone(), connection, socket);
-    accept(hub.gate.clone(), listener, Protocol::Mcp, serve).await;
+    let shared = server.clone();
+    let serve = move |connection, socket| http::serve(shared.clone(), connection, socket);
+    tokio::select! {
+        () = accept(hub.gate.clone(), listener, Protocol::Mcp, Some(Arc::new(String::new)), serve) => {}
+        () = hub.at_each_change(|spec| spec.mcp.iter().for_each(|mcp| server.change(mcp, &spec.limits))) => {}
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use tokio::sync::Semaphore;
 
 use super::clients::Clients;
@@ -13,8 +14,8 @@ const REQUEST_MEMORY: usize = 32 * 1024 * 1024;
 const ANSWER_MEMORY: usize = 32 * 1024 * 1024;
 
 pub(super) struct Server {
-    pub spec: McpSpec,
-    pub limits: Limits,
+    pub spec: ArcSwap<McpSpec>,
+    pub limits: ArcSwap<Limits>,
     pub registry: Arc<Registry>,
     pub clients: Clients,
     pub request_memory: Arc<Semaphore>,
@@ -25,11 +26,17 @@ impl Server {
     pub fn new(spec: McpSpec, limits: Limits, registry: Arc<Registry>) -> Self {
         Self {
             clients: Clients::new(*limits.session_timeout),
-            spec,
-            limits,
+            spec: ArcSwap::from_pointee(spec),
+            limits: ArcSwap::from_pointee(limits),
             registry,
             request_memory: Arc::new(Semaphore::new(REQUEST_MEMORY)),
             answer_memory: Arc::new(Semaphore::new(ANSWER_MEMORY)),
         }
+    }
+
+    pub fn change(&self, spec: &McpSpec, limits: &Limits) {
+        self.spec.store(spec.clone().into());
+        self.limits.store(limits.clone().into());
+        self.clients.lifetime.store(limits.session_timeout.0.into());
     }
 }

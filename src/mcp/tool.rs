@@ -79,7 +79,7 @@ pub(super) fn call<'a>(
     Arguments { command, timeout }: Arguments,
     is_stateless: bool,
 ) -> impl Future<Output = (Value, Option<OwnedSemaphorePermit>)> + use<'a> {
-    let timeout = timeout.min(*server.limits.command_timeout);
+    let timeout = timeout.min(*server.limits.load().command_timeout);
     let (connection, cancelled) = (exchange.connection.clone(), CancellationToken::new());
     let guard = is_stateless.then(|| cancelled.clone().drop_guard());
     let running = match client.shell(&server.registry, &connection) {

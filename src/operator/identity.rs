@@ -25,6 +25,16 @@ impl Identity {
         format!("skep-{stem}-{}", fingerprint(&self.uid))
     }
 
+    /// Of the Deployment that tries a new listener out.
+    pub fn trial(&self) -> String {
+        format!("{}-trial", self.name)
+    }
+
+    /// Of the NetworkPolicy for the listener's egress.
+    pub fn egress(&self) -> String {
+        format!("{}-egress", self.name)
+    }
+
     /// Of the fetcher's Deployment, Service and NetworkPolicy. A Service's name has at most 63 characters.
     pub fn fetcher(&self) -> String {
         match self.name.get(..42).filter(|_| self.name.len() > 55) {

@@ -9,17 +9,19 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Resource, ResourceExt, runtime::controller::Action};
 
 use super::{
+    advice,
     apply::RESYNC,
     claim,
     context::{Context, Stored},
     desired::{self, Listener, Sandboxes},
-    fetcher,
+    egress, fetcher,
     identity::Identity,
     problem::Problem,
-    status::Applied,
-    teardown,
+    status::{Applied, Rollout},
+    teardown, trial,
     validate::{Valid, validate},
 };
+use crate::api::names;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -51,9 +53,10 @@ pub fn retry(honeypot: Arc<Stored>, problem: &Problem, _: Arc<Context>) -> Actio
 }
 
 async fn converge(honeypot: &Stored, context: &Context) -> Result<Applied, Problem> {
-    let pull_secrets = fetch_pull_secrets(context).await?;
-    let valid = validate(honeypot, &context.settings)?;
-    teardown::add_finalizer(honeypot, context).await?;
+    let (valid, pull_secrets) = match vet(honeypot, context).await {
+        Ok(vetted) => vetted,
+        Err(problem) => return Err(mend_fence(honeypot, context).await.err().unwrap_or(problem)),
+    };
     let (namespace, pod_owner) =
         apply_sandboxes(context, desired::sandboxes(&valid, &context.settings, &pull_secrets)).await?;
     let fetcher = match desired::fetcher(&valid, &context.settings) {
@@ -61,7 +64,29 @@ async fn converge(honeypot: &Stored, context: &Context) -> Result<Applied, Probl
         None => fetcher::remove(&valid.id, context).await.map(|_| None)?,
     };
     let listener = desired::listener(&valid, &context.settings, &pull_secrets, &namespace, &pod_owner, fetcher);
-    apply_listener(context, &valid, listener).await
+    egress::ensure(&valid.id, context).await?;
+    let applied = apply_listener(context, &valid, listener).await?;
+    trial::clear_up(&valid, context).await?;
+    Ok(applied)
+}
+
+/// All that can stop a spec before anything of it is applied.
+async fn vet(honeypot: &Stored, context: &Context) -> Result<(Valid, Vec<Secret>), Problem> {
+    let pull_secrets = fetch_pull_secrets(context).await?;
+    let valid = validate(honeypot, &context.settings, &context.platform)?;
+    teardown::add_finalizer(honeypot, context).await?;
+    trial::pass(&valid, &pull_secrets, context).await?;
+    Ok((valid, pull_secrets))
+}
+
+/// A listener that goes on with an earlier spec still needs its policies, which follow from no spec.
+async fn mend_fence(honeypot: &Stored, context: &Context) -> Result<(), Problem> {
+    let id = Identity::of(honeypot);
+    if !context.pods(&id, names::LISTENER_COMPONENT).is_empty() {
+        context.applier.apply(&desired::deny_all(&id)).await?;
+        egress::ensure(&id, context).await?;
+    }
+    Ok(())
 }
 
 async fn fetch_pull_secrets(context: &Context) -> Result<Vec<Secret>, Problem> {
@@ -92,15 +117,17 @@ async fn apply_sandboxes(context: &Context, sandboxes: Sandboxes) -> Result<(Str
 }
 
 async fn apply_listener(context: &Context, valid: &Valid, listener: Listener) -> Result<Applied, Problem> {
-    let Listener { service, claim, account, policy, pull_secrets, config, deployment, revision } = listener;
+    let Listener { service, claim, account, policy, pull_secrets, configs, deployment, revision } = listener;
     let service = context.applier.apply(&service).await?;
-    let warnings = match &claim {
+    let mut warnings = match &claim {
         Some(claim) => claim::ensure(context, claim, &valid.spec.evidence).await?,
         None => Vec::new(),
     };
-    for child in [account, policy].into_iter().chain(pull_secrets).chain([config]) {
+    for child in [account, policy].into_iter().chain(pull_secrets).chain(configs) {
         context.applier.apply(&child).await?;
     }
     let deployment = context.applier.apply(&deployment).await?;
-    Ok(Applied::new(revision, valid.spec.evidence_claim(&valid.id.name), &service, &deployment, warnings))
+    warnings.extend(advice::warnings(&valid.spec));
+    let rollout = Rollout::of(revision, valid.spec.evidence_claim(&valid.id.name), &deployment);
+    Ok(Applied::new(rollout, &service, warnings))
 }

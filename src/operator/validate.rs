@@ -1,7 +1,7 @@
 //! Turns a stored Honeypot into one that children can be built from.
 
 use super::{
-    Settings,
+    Platform, Settings,
     context::Stored,
     identity::{Identity, fingerprint},
     problem::Problem,
@@ -15,10 +15,12 @@ pub struct Valid {
     pub id: Identity,
     pub spec: HoneypotSpec,
     pub additions: Additions,
+    pub generation: Option<i64>,
+    pub platform: Platform,
 }
 
 /// The CRD's rules refuse most faults at apply. This finds the rest, and what an older CRD let through.
-pub fn validate(stored: &Stored, settings: &Settings) -> Result<Valid, Problem> {
+pub fn validate(stored: &Stored, settings: &Settings, platform: &Platform) -> Result<Valid, Problem> {
     let invalid = |message: String| Problem::stalled("InvalidSpec", message);
     let honeypot = stored.0.as_ref().map_err(|error| invalid(format!("The spec cannot be read: {error}")))?;
     let (id, WholeSpec { released: mut spec, additions }) = (Identity::of(honeypot), honeypot.spec.clone());
@@ -35,13 +37,18 @@ pub fn validate(stored: &Stored, settings: &Settings) -> Result<Valid, Problem> 
         }
     }
 
+    // The admission policy would refuse each pod.
+    if let Some(key) = additions.sandbox.annotations.keys().find(|key| key.contains("cni") || key.contains("network")) {
+        return Err(invalid(format!("sandbox.annotations has {key}, which could give a pod a further network.")));
+    }
+
     if spec.sandbox.image.is_empty() {
         spec.sandbox.image.clone_from(&settings.sandbox_image);
     }
     if spec.sandbox.hostname.is_empty() {
         spec.sandbox.hostname = hostname(&id);
     }
-    Ok(Valid { id, spec, additions })
+    Ok(Valid { id, spec, additions, generation: honeypot.metadata.generation, platform: platform.clone() })
 }
 
 /// Leaves the UID out, so that a Honeypot made again keeps its host name, as it keeps its host keys.
@@ -76,7 +83,7 @@ pub(super) mod tests {
     pub fn checked(name: &str, spec: Value) -> Result<Valid, Problem> {
         let metadata = json!({"name": name, "namespace": "team", "uid": "1234"});
         let stored = json!({"apiVersion": "skep.dev/v1alpha1", "kind": "Honeypot", "metadata": metadata, "spec": spec});
-        validate(&serde_json::from_value(stored).unwrap(), &settings())
+        validate(&serde_json::from_value(stored).unwrap(), &settings(), &Platform::default())
     }
 
     #[test]
@@ -95,6 +102,7 @@ pub(super) mod tests {
         for (spec, cause) in [
             (json!({"ssh": {}, "limits": {"idleTimeout": "soon"}}), "\"soon\" must be a duration"),
             (json!({"ssh": {}, "sandbox": {"resources": {"requests": {"memory": "1Gi"}}}}), "sandbox.resources"),
+            (json!({"ssh": {}, "sandbox": {"annotations": {"k8s.v1.cni.cncf.io/networks": "a"}}}), "further network"),
             (json!({}), "one of ssh and mcp"),
         ] {
             let problem = checked("a", spec).unwrap_err();

@@ -2,10 +2,11 @@
 
 use std::{fmt::Debug, sync::Arc};
 
-use futures::{Stream, StreamExt, stream, stream::BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{ConfigMap, Namespace, PersistentVolumeClaim, ResourceQuota, Service, ServiceAccount},
+    discovery::v1::EndpointSlice,
     networking::v1::NetworkPolicy,
     rbac::v1::RoleBinding,
 };
@@ -23,6 +24,7 @@ use super::{
     apply::Applier,
     context::Stored,
     desired::{MANAGED_BY_LABEL, MANAGER},
+    egress::API_SERVERS,
 };
 use crate::api::names;
 
@@ -44,6 +46,25 @@ pub fn children(
         of_kind::<Deployment>,
     ];
     stream::select_all(kinds.map(|watch| watch(client.clone(), applier.clone(), honeypots.clone())))
+}
+
+/// The Honeypots whose listener's way to the API server may have changed: by another's policy, or with the servers.
+pub fn surroundings(client: &Client, honeypots: &Store<Stored>) -> impl Stream<Item = ObjectRef<Stored>> + use<> {
+    let foreign = watcher::Config::default().labels(&format!("{MANAGED_BY_LABEL}!={MANAGER}"));
+    let policies = watcher(Api::<PartialObjectMeta<NetworkPolicy>>::all(client.clone()), foreign);
+    let named = watcher::Config::default().fields(&format!("metadata.name={API_SERVERS}"));
+    let servers = watcher(Api::<PartialObjectMeta<EndpointSlice>>::namespaced(client.clone(), "default"), named);
+    // Each item is a namespace, or `None` for all.
+    let changes = stream::select(
+        policies.default_backoff().touched_objects().map_ok(|policy| policy.metadata.namespace),
+        servers.default_backoff().touched_objects().map_ok(|_| None),
+    );
+    let honeypots = honeypots.clone();
+    changes.flat_map(move |change| {
+        let change = change.inspect_err(|error| tracing::warn!("watching policies and API servers: {error}"));
+        let is_affected = |it: &Stored| change.as_ref().is_ok_and(|only| only.is_none() || *only == it.namespace());
+        stream::iter(honeypots.state_filter(is_affected)).map(|honeypot| ObjectRef::from_obj(&*honeypot))
+    })
 }
 
 /// Each kind backs off by itself: all fail when the API server restarts, and one shared pause would grow to minutes.

@@ -1,6 +1,7 @@
 //! The real cluster: the calls that a listener makes on its sandbox namespace, each with a deadline, and its watches.
 
-use std::sync::Arc;
+use std::num::NonZero;
+use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -11,19 +12,26 @@ use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::runtime::reflector::{self, ObjectRef};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
+use lru::LruCache;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::cluster::{Cluster, ClusterError, DEADLINE, RETRY};
-use super::exec;
+use super::{exec, status};
+use crate::Locked;
 use crate::api::{ProbeTarget, names};
-use crate::sandbox::link::{Attachment, Link};
+use crate::event::Reason;
+use crate::sandbox::transport::Streams;
+
+/// The most pods whose fate is remembered once they are gone.
+const FATES: NonZero<usize> = NonZero::new(1024).unwrap();
 
 pub(super) struct ApiServer {
     client: Client,
     api: Api<Pod>,
     namespace: String,
     pods: reflector::Store<Pod>,
+    fates: Arc<Mutex<LruCache<String, Reason>>>,
     changed: watch::Receiver<()>,
 }
 
@@ -32,10 +40,18 @@ impl ApiServer {
     pub async fn watch(client: Client, namespace: &str) -> Self {
         let api = Api::<Pod>::namespaced(client.clone(), namespace);
         let ((pods, writer), (announce, mut changed)) = (reflector::store(), watch::channel(()));
-        let events = watcher(api.clone(), watcher::Config::default()).modify(|pod| pod.managed_fields_mut().clear());
+        let fates = Arc::new(Mutex::new(LruCache::new(FATES)));
+        let noted = fates.clone();
+        let events = watcher(api.clone(), watcher::Config::default()).modify(move |pod| {
+            pod.managed_fields_mut().clear();
+            // A pod that a visit ended with needs no entry.
+            if let Some(fate) = status::fate(pod).filter(|fate| *fate != Reason::SandboxDied) {
+                noted.locked().put(pod.name_any(), fate);
+            }
+        });
         tokio::spawn(settled(events.reflect(writer), "pods").map(move |()| announce.send_replace(())).count());
         let _ = changed.changed().await;
-        Self { client, api, namespace: namespace.into(), pods, changed }
+        Self { client, api, namespace: namespace.into(), pods, fates, changed }
     }
 }
 
@@ -60,6 +76,10 @@ fn settled<K>(
 impl Cluster for ApiServer {
     fn pod(&self, name: &str) -> Option<Arc<Pod>> {
         self.pods.get(&ObjectRef::new(name).within(&self.namespace))
+    }
+
+    fn last_fate(&self, name: &str) -> Option<Reason> {
+        self.fates.locked().peek(name).copied()
     }
 
     fn pods(&self) -> Vec<Arc<Pod>> {
@@ -108,14 +128,10 @@ impl Cluster for ApiServer {
         })
     }
 
-    fn attach<'a>(
-        &'a self,
-        name: &'a str,
-        acked: u64,
-    ) -> BoxFuture<'a, Result<(Attachment, Option<String>), ClusterError>> {
+    fn exec<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Streams, ClusterError>> {
         Box::pin(async move {
             let (input, output) = timeout(DEADLINE, exec::witness(&self.client, &self.namespace, name)).await??;
-            Ok(Link::open(input, output, acked).await?)
+            Ok(Streams::new(input, output))
         })
     }
 

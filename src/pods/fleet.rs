@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -13,13 +14,11 @@ use tokio_util::task::TaskTracker;
 use super::cluster::Cluster;
 use super::roster::Roster;
 use super::status::Site;
-use super::targets::Targets;
+use super::template::Template;
 use crate::Locked;
-use crate::api::ListenerConfig;
 use crate::metrics::listener::ListenerMetrics;
 use crate::sandbox::link::{Attachment, Link};
 use crate::wire::Host;
-use crate::wire::description::Description;
 
 /// How long a deleted pod counts against `sandbox.max` while it goes.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -29,16 +28,23 @@ pub(super) struct Prepared {
     pub attachment: Attachment,
     pub host: Host,
     pub site: Site,
+    pub image: String,
+}
+
+/// A pod that has a visitor.
+pub(super) struct Visited {
+    pub site: Site,
+    pub link: Link,
+    /// When it was last found closed.
+    pub proved: Instant,
 }
 
 pub(super) struct Fleet {
-    pub config: Arc<ListenerConfig>,
-    pub description: Description,
+    /// Replaced only under the roster's lock.
+    pub template: ArcSwap<Template>,
     pub metrics: Arc<ListenerMetrics>,
     pub cluster: Arc<dyn Cluster>,
-    pub targets: Targets,
-    /// The witnesses of the pods that have a visitor, by name.
-    pub visited: Mutex<HashMap<String, (Site, Link)>>,
+    pub visited: Mutex<HashMap<String, Visited>>,
     /// A box has failed to start, as it does in an image that has no `sh`.
     pub needs_hook: AtomicBool,
     /// For visitors who wait.
@@ -52,21 +58,14 @@ pub(super) struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(
-        config: Arc<ListenerConfig>,
-        description: Description,
-        metrics: Arc<ListenerMetrics>,
-        cluster: Arc<dyn Cluster>,
-        targets: Targets,
-    ) -> Arc<Self> {
-        let sandbox = &config.spec.sandbox;
+    pub fn new(template: Template, metrics: Arc<ListenerMetrics>, cluster: Arc<dyn Cluster>) -> Arc<Self> {
+        let sandbox = &template.design.config.spec.sandbox;
+        metrics.warm_wanted.set(sandbox.warm.into());
         Arc::new(Self {
             roster: Mutex::new(Roster::new(sandbox.warm as usize, sandbox.max as usize)),
-            config,
-            description,
+            template: ArcSwap::from_pointee(template),
             metrics,
             cluster,
-            targets,
             visited: Mutex::default(),
             needs_hook: false.into(),
             changed: Notify::new(),
@@ -74,6 +73,10 @@ impl Fleet {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         })
+    }
+
+    pub fn template(&self) -> Arc<Template> {
+        self.template.load_full()
     }
 
     /// Works on the roster, and deletes the pods that this retires. Nobody is woken.

@@ -8,13 +8,13 @@ use futures::future::BoxFuture;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::cluster::RETRY;
+use super::cluster::{ClusterError, RETRY};
 use super::fleet::Fleet;
 use super::status;
 use crate::Locked;
 use crate::api::names;
 use crate::event::Reason;
-use crate::sandbox::link::Attachment;
+use crate::sandbox::link::{Attachment, Link};
 use crate::sandbox::pod::{Identity, Pod};
 
 /// How long a witness is sought: longer than an API server or kubelet takes to restart.
@@ -25,6 +25,7 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(4);
 pub(super) struct Lease {
     pub fleet: Arc<Fleet>,
     pub name: String,
+    pub image: String,
     pub revoked: CancellationToken,
 }
 
@@ -41,7 +42,7 @@ impl Pod for Lease {
         let the_box =
             pod.iter().flat_map(|pod| status::containers(pod)).find(|container| container.name == names::BOX_CONTAINER);
         let image_digest = the_box.and_then(|container| container.image_id.rsplit('@').next()).map(Into::into);
-        Identity { name: self.name.clone(), image: self.fleet.config.spec.sandbox.image.clone(), image_digest }
+        Identity { name: self.name.clone(), image: self.image.clone(), image_digest }
     }
 
     fn revoked(&self) -> CancellationToken {
@@ -57,7 +58,9 @@ impl Pod for Lease {
         let cluster = &self.fleet.cluster;
         let seeking = async move {
             while cluster.pod(&self.name).is_some_and(|pod| status::witness_may_run(&pod)) {
-                match cluster.attach(&self.name, acked).await {
+                match async { Ok::<_, ClusterError>(Link::over(cluster.exec(&self.name).await?, acked, None).await?) }
+                    .await
+                {
                     // A pod that no session has claimed has nothing to tell.
                     Ok((attachment, session)) => return session.map(|_| attachment),
                     Err(error) => tracing::debug!(%error, pod = self.name, "cannot reach a witness yet"),
@@ -71,8 +74,8 @@ impl Pod for Lease {
 
     fn cause_of_death(&self) -> BoxFuture<'_, Option<Reason>> {
         let cause = self.fleet.cluster.until(&self.name, |pod| match pod {
-            Some(pod) => status::death(pod).map(|(reason, _)| reason),
-            None => Some(Reason::SandboxDied),
+            Some(pod) => status::fate(pod),
+            None => Some(self.fleet.cluster.last_fate(&self.name).unwrap_or(Reason::SandboxDied)),
         });
         timeout(STATUS_TIMEOUT, cause).map(Result::ok).boxed()
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -15,17 +16,17 @@ use tokio_util::sync::CancellationToken;
 use super::api_server::ApiServer;
 use super::cluster::Cluster;
 use super::description::Individual;
-use super::fleet::{Fleet, Prepared};
+use super::fleet::{Fleet, Prepared, Visited};
 use super::lease::Lease;
 use super::roster::{Phase, Roster, Ticket, Warm};
 use super::targets::{Surroundings, Targets};
+use super::template::{Design, Template};
 use super::{containment, start, status};
 use crate::api::additions::Additions;
 use crate::api::{ListenerConfig, ListenerStatus};
 use crate::event::Reason;
 use crate::metrics::listener::ListenerMetrics;
 use crate::sandbox::pod::{Pod, Sandbox, Sandboxes};
-use crate::wire::description::Description;
 use crate::{Locked, random_id};
 
 /// How long a visitor waits for a pod to start.
@@ -48,37 +49,54 @@ impl Pool {
         own: &[IpAddr],
     ) -> Arc<Self> {
         let description = Individual::draw().describe(&config.spec, &Additions::default());
-        Self::describing(description, client, config, metrics, own).await
+        Self::designed(Design::plain(config, description), client, metrics, own).await
     }
 
-    pub(crate) async fn describing(
-        description: Description,
+    pub(crate) async fn designed(
+        design: Design,
         client: Client,
-        config: Arc<ListenerConfig>,
         metrics: Arc<ListenerMetrics>,
         own: &[IpAddr],
     ) -> Arc<Self> {
-        let cluster = ApiServer::watch(client, &config.sandbox_namespace).await;
-        Self::on(Arc::new(cluster), Surroundings::of_this_pod(own), description, config, metrics).await
+        let cluster = ApiServer::watch(client, &design.config.sandbox_namespace).await;
+        Self::on(Arc::new(cluster), Surroundings::of_this_pod(own), design, metrics).await
     }
 
     pub(super) async fn on(
         cluster: Arc<dyn Cluster>,
         surroundings: Surroundings,
-        description: Description,
-        config: Arc<ListenerConfig>,
+        design: Design,
         metrics: Arc<ListenerMetrics>,
     ) -> Arc<Self> {
-        let targets = Targets::new(&config.spec.sandbox, surroundings);
+        let targets = Targets::new(&design.config.spec.sandbox, surroundings);
         targets.resolve(cluster.advertised().await).await;
-        metrics.warm_wanted.set(config.spec.sandbox.warm.into());
-        Arc::new(Self { fleet: Fleet::new(config, description, metrics, cluster, targets) })
+        let template = Template { design, targets, outdated: CancellationToken::new() };
+        Arc::new(Self { fleet: Fleet::new(template, metrics, cluster) })
+    }
+
+    /// From its return on, no visitor gets a pod of an earlier design. Those who have one keep it.
+    pub(crate) async fn change(&self, design: Design) {
+        let (fleet, old, sandbox) = (&self.fleet, self.fleet.template(), &design.config.spec.sandbox);
+        fleet.metrics.warm_wanted.set(sandbox.warm.into());
+        fleet.update(|roster, _| roster.resize(sandbox.warm as usize, sandbox.max as usize));
+        if design.is_like(&old.design) {
+            return;
+        }
+        let targets = old.targets.changed(sandbox);
+        targets.resolve(Vec::new()).await;
+        fleet.update(|roster, _| {
+            fleet.template.store(Template { design, targets, outdated: CancellationToken::new() }.into());
+            fleet.needs_hook.store(false, Ordering::Relaxed);
+            old.outdated.cancel();
+            roster.start_over();
+        });
     }
 
     /// The pods that a listener before this one left, by name. Call it before [`Pool::run`], which deletes them.
     pub fn orphans(self: &Arc<Self>) -> HashMap<String, Box<dyn Pod>> {
         let lease = |name: String| {
-            let lease = Lease { fleet: self.fleet.clone(), name: name.clone(), revoked: CancellationToken::new() };
+            let (image, revoked) = (self.fleet.template().design.config.spec.sandbox.image.clone(), Default::default());
+            let lease = Lease { fleet: self.fleet.clone(), name: name.clone(), image, revoked };
             lease.vacate();
             (name, Box::new(lease) as Box<dyn Pod>)
         };
@@ -121,8 +139,9 @@ impl Pool {
     }
 
     pub fn report(&self, status: &mut ListenerStatus) {
-        status.warnings.extend(self.fleet.targets.warning());
+        status.warnings.extend(self.fleet.template().targets.warning());
         self.fleet.with(|roster, now| {
+            status.warnings.extend(roster.proof.silence(now));
             (status.contained, status.sandboxes) = (roster.contained(now), roster.health.clone());
             (status.counts.warm, status.counts.claimed) =
                 (roster.count(Phase::Warm) as u32, roster.count(Phase::InUse) as u32);
@@ -180,7 +199,7 @@ impl Waiting<'_> {
             let changed = self.fleet.changed.notified();
             let redeemed = self.fleet.with(|roster, now| {
                 retire_dead(self.fleet, roster);
-                roster.redeem(self.ticket, now).map_ok(|warm| (warm, roster.revoked.clone()))
+                roster.redeem(self.ticket, now)
             });
             if let Poll::Ready((warm, revoked)) = redeemed? {
                 return Ok(self.hand_out(warm, revoked));
@@ -192,9 +211,12 @@ impl Waiting<'_> {
     }
 
     fn hand_out(&self, Warm { name, payload, .. }: Warm<Prepared>, revoked: CancellationToken) -> Sandbox {
-        let (Prepared { attachment, host, site }, fleet) = (payload, self.fleet.clone());
-        fleet.visited.locked().insert(name.clone(), (site, attachment.link.clone()));
-        let pod = Box::new(Lease { fleet: fleet.clone(), name: name.clone(), revoked });
+        let (Prepared { attachment, host, site, image }, fleet) = (payload, self.fleet.clone());
+        fleet
+            .visited
+            .locked()
+            .insert(name.clone(), Visited { site, link: attachment.link.clone(), proved: Instant::now() });
+        let pod = Box::new(Lease { fleet: fleet.clone(), name: name.clone(), image, revoked });
         tokio::spawn(async move {
             sleep(REFILL_DELAY).await;
             fleet.wake.notify_one();

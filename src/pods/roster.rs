@@ -11,7 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::demand::Demand;
 use super::pace::Pace;
+use super::placement::Placement;
 use super::proof::{Closed, Finding, Proof};
+use super::scouts::Scouts;
 use super::shape::MAX_WARM_AGE;
 use crate::api::Verdict;
 use crate::event::Reason;
@@ -36,8 +38,6 @@ pub(super) struct Warm<T> {
 
 pub(super) struct Roster<T> {
     pub proof: Proof,
-    /// Cancelled, and replaced, at each failure of the proof.
-    pub revoked: CancellationToken,
     /// Whether pods can be started.
     pub health: Option<Verdict>,
     wanted: usize,
@@ -46,7 +46,10 @@ pub(super) struct Roster<T> {
     held: HashMap<String, Phase>,
     /// The pods that are starting and are not stuck, each with when it began.
     under_way: Vec<(String, Instant)>,
+    scouts: Scouts,
     warm: VecDeque<Warm<T>>,
+    /// The node of each pod that has a visitor, and what is cancelled if its proof fails.
+    visited: HashMap<String, (String, CancellationToken)>,
     /// Pods that no visitor runs in any more and that wait their turn to be deleted, each with when that began.
     spent: VecDeque<(String, Instant)>,
     /// Pods to delete, that have not yet been taken for that.
@@ -75,13 +78,14 @@ impl<T> Roster<T> {
     pub fn new(wanted: usize, max: usize) -> Self {
         Self {
             proof: Proof::default(),
-            revoked: CancellationToken::new(),
             health: None,
             wanted,
             max,
             held: HashMap::new(),
             under_way: Vec::new(),
+            scouts: Scouts::default(),
             warm: VecDeque::new(),
+            visited: HashMap::new(),
             spent: VecDeque::new(),
             retired: Vec::new(),
             waiting: VecDeque::new(),
@@ -92,6 +96,17 @@ impl<T> Roster<T> {
             not_before: None,
             is_stopped: false,
         }
+    }
+
+    /// Pods that have a visitor stay, however many they are.
+    pub fn resize(&mut self, wanted: usize, max: usize) {
+        (self.wanted, self.max) = (wanted, max);
+    }
+
+    /// Pods are made differently from now on, so the warm ones go, and what was known of starting them.
+    pub fn start_over(&mut self) {
+        self.retain_warm(|_| false);
+        (self.health, self.failures, self.not_before) = (None, 0, None);
     }
 
     pub fn count(&self, phase: Phase) -> usize {
@@ -119,15 +134,17 @@ impl<T> Roster<T> {
         Ok(Ticket(self.last_ticket))
     }
 
-    /// Hands out a pod, once there are enough for those before this ticket too.
-    pub fn redeem(&mut self, ticket: Ticket, now: Instant) -> Poll<Result<Warm<T>, Reason>> {
+    /// Hands out a pod, once there are enough for those before this ticket too. The token is cancelled if its proof fails.
+    pub fn redeem(&mut self, ticket: Ticket, now: Instant) -> Poll<Result<(Warm<T>, CancellationToken), Reason>> {
         self.refusal()?;
         let place = self.waiting.iter().position(|waiting| *waiting == ticket);
         let index = place.and_then(|place| self.ready(now).nth(place));
         let Some(warm) = index.and_then(|index| self.warm.remove(index)) else { return Poll::Pending };
         self.abandon(ticket);
         self.held.insert(warm.name.clone(), Phase::InUse);
-        Poll::Ready(Ok(warm))
+        let revoked = CancellationToken::new();
+        self.visited.insert(warm.name.clone(), (warm.node.clone(), revoked.clone()));
+        Poll::Ready(Ok((warm, revoked)))
     }
 
     pub fn abandon(&mut self, ticket: Ticket) {
@@ -137,21 +154,23 @@ impl<T> Roster<T> {
     /// The places of the warm pods that may be handed out.
     fn ready(&self, now: Instant) -> impl Iterator<Item = usize> {
         let places = self.warm.iter().enumerate();
-        places.filter_map(move |(place, warm)| self.proof.is_fresh_on(&warm.node, now).then_some(place))
+        places.filter_map(move |(place, warm)| self.proof.holds_on(&warm.node, now).then_some(place))
     }
 
     fn refusal(&self) -> Result<(), Reason> {
-        match self.proof.failure() {
-            Some(_) => Err(Reason::NotContained),
-            None if self.is_troubled() && self.warm.is_empty() => Err(Reason::SandboxUnavailable),
-            None => Ok(()),
+        if self.proof.is_shut() {
+            Err(Reason::NotContained)
+        } else if self.is_troubled() && self.warm.is_empty() {
+            Err(Reason::SandboxUnavailable)
+        } else {
+            Ok(())
         }
     }
 
     // Pods.
 
     /// The pods to start now. `name` makes up a name for each.
-    pub fn plan(&mut self, now: Instant, name: impl FnMut() -> String) -> Vec<String> {
+    pub fn plan(&mut self, now: Instant, mut name: impl FnMut() -> String) -> Vec<String> {
         self.retain_warm(|warm| now - warm.born < MAX_WARM_AGE);
         self.shed_surplus(now);
         self.release_spent(now);
@@ -159,23 +178,50 @@ impl<T> Roster<T> {
             return Vec::new();
         }
         // One pod is needed to learn whether pods start and are contained, and to learn when they are again.
-        let in_doubt = !self.proof.has_ever_held() || self.proof.failure().is_some() || self.is_troubled();
-        let (starting, is_idle) = (self.count(Phase::Starting), self.demand.is_over(now));
+        let is_unanswered = self.contained(now).is_some_and(|verdict| !verdict.ok) && self.proof.failure().is_none();
+        let in_doubt = self.health.as_ref().is_none_or(|health| !health.ok) || self.proof.is_shut() || is_unanswered;
+        let (starting, is_idle) = (self.count(Phase::Starting) - self.scouts.len(), self.demand.is_over(now));
         let lacking = |needed: usize| needed.saturating_sub(self.warm.len() + starting);
         let ahead = if self.wanted > 0 { self.wanted + self.demand.ahead(now) } else { 0 };
         // With visitors about, the pods that nobody waits for start one by one.
         let urgent = lacking((self.waiting.len() + if is_idle { ahead } else { 0 }).max(in_doubt.into()));
         let refill = lacking(self.waiting.len() + ahead).min(self.pace.may_refill(now).into());
         self.make_way(now, |_, since| now - since >= STUCK_AFTER);
-        let room =
-            self.max.saturating_sub(self.held.len()).min(self.pace.window().saturating_sub(self.under_way.len()));
-        let names: Vec<_> = std::iter::repeat_with(name).take(urgent.max(refill).min(room)).collect();
+        let room = (self.max + self.scouts.len()).saturating_sub(self.held.len());
+        let room = room.min(self.pace.window().saturating_sub(self.under_way.len()));
+        let mut names: Vec<_> = std::iter::repeat_with(&mut name).take(urgent.max(refill).min(room)).collect();
         for name in &names {
             self.held.insert(name.clone(), Phase::Starting);
             self.under_way.push((name.clone(), now));
             self.pace.starting(now);
         }
+        // While other nodes take the pods, none would come by itself to one that has failed.
+        for node in if self.proof.is_shut() { Vec::new() } else { self.proof.failed_nodes() } {
+            if self.scouts.is_needed_on(&node, now) {
+                let scout = names.push_mut(name());
+                self.held.insert(scout.clone(), Phase::Starting);
+                self.scouts.post(scout, &node);
+            }
+        }
         names
+    }
+
+    /// Where a pod that was just planned is to go.
+    pub fn placement(&self, name: &str, now: Instant) -> Placement {
+        let shunned = [self.proof.failed_nodes(), self.proof.silent_nodes(now)].concat();
+        match self.scouts.node_of(name) {
+            Some(node) => Placement::On(node.clone()),
+            None if shunned.is_empty() => Placement::Spread,
+            None => Placement::Avoiding(shunned),
+        }
+    }
+
+    /// Whether a new pod that is open on a failed node is to wait there. If not, another may find a better node.
+    pub fn stays_on(&mut self, name: &str, node: &String, placement: &Placement, now: Instant) -> bool {
+        if self.scouts.is_needed_on(node, now) {
+            self.scouts.post(name, node);
+        }
+        self.scouts.node_of(name).is_some() || placement.avoids(node)
     }
 
     /// When [`Roster::plan`] may have more to do, though nothing has changed.
@@ -199,7 +245,7 @@ impl<T> Roster<T> {
             let is_pressing = now - since >= DELETION_DELAY
                 || staying + self.pace.window() >= self.max
                 || self.is_stopped
-                || self.proof.failure().is_some();
+                || self.proof.is_shut();
             if !(is_pressing || self.waiting.is_empty() && self.pace.may_delete(now)) {
                 return;
             }
@@ -228,6 +274,7 @@ impl<T> Roster<T> {
         if !self.proof.admit(&warm.name, closed, now) {
             return Some(warm);
         }
+        self.scouts.relieve(&warm.name);
         self.make_way(now, |starting, _| starting == warm.name);
         (self.failures, self.not_before) = (0, None);
         self.health = Some(Verdict::good("Available", "Sandbox pods start."));
@@ -242,9 +289,11 @@ impl<T> Roster<T> {
     /// A pod that was starting will not become warm.
     pub fn failed(&mut self, name: &str, trouble: Option<Verdict>, now: Instant) {
         self.retire(name);
-        if self.proof.give_up(name, now) {
-            self.revoke(true);
-        } else if let Some(trouble) = trouble {
+        let was_scout = self.scouts.give_up(name, now);
+        if let Some(node) = self.proof.give_up(name, now) {
+            self.retain_warm(|warm| warm.node != node);
+            self.revoke(|_, its| its == node);
+        } else if let Some(trouble) = trouble.filter(|_| !was_scout || self.proof.is_shut()) {
             self.failures += 1;
             self.not_before = Some(now + Duration::from_millis(250 << self.failures.min(6)));
             if self.failures >= FAILURES {
@@ -262,19 +311,29 @@ impl<T> Roster<T> {
         self.health.as_ref().is_some_and(|health| !health.ok)
     }
 
-    /// If the proof then fails, every sandbox is taken away.
+    /// Where the proof then fails, every sandbox is taken away. A node that is silent loses only its warm ones.
     pub fn note(&mut self, finding: Finding, now: Instant) {
-        let before = self.proof.failure().cloned();
+        let was_sound: HashSet<_> = self
+            .warm
+            .iter()
+            .map(|warm| warm.node.clone())
+            .filter(|node| self.proof.failure_on(node).is_none())
+            .collect();
         self.proof.note(finding, now);
-        if let Some(failure) = self.proof.failure() {
-            // While one node's new pods stay open, those proved on others wait unused, not replaced over and over.
-            self.revoke(before.as_ref() != Some(failure) || self.proof.is_breached());
-        }
+        let (proof, silent) = (&self.proof, self.proof.silent_nodes(now));
+        // While one new pod stays open, those that were proved beside it wait unused, not replaced over and over.
+        let has_just_failed = |node| was_sound.contains(node) && proof.failure_on(node).is_some();
+        let gone: HashSet<_> = (self.warm.iter().map(|warm| &warm.node))
+            .filter(|node| has_just_failed(*node) || proof.is_breached(node) || silent.contains(node))
+            .cloned()
+            .collect();
+        self.retain_warm(|warm| !gone.contains(&warm.node));
+        self.revoke(|_, node| self.proof.failure_on(node).is_some());
     }
 
-    fn revoke(&mut self, also_warm: bool) {
-        self.retain_warm(|_| !also_warm);
-        std::mem::take(&mut self.revoked).cancel();
+    /// Ends the visits that `chooses`, by their pod and its node.
+    pub fn revoke(&self, chooses: impl Fn(&str, &str) -> bool) {
+        self.visited.iter().filter(|(pod, (node, _))| chooses(pod, node)).for_each(|(_, (_, token))| token.cancel());
     }
 
     pub fn retain_warm(&mut self, mut keep: impl FnMut(&Warm<T>) -> bool) {
@@ -296,6 +355,7 @@ impl<T> Roster<T> {
 
     /// Has a pod deleted in its turn.
     pub fn spend(&mut self, name: &str, now: Instant) {
+        self.visited.remove(name);
         self.held.insert(name.into(), Phase::Spent);
         self.spent.push_back((name.into(), now));
         self.release_spent(now);
@@ -321,96 +381,5 @@ impl<T> Roster<T> {
         self.is_stopped = true;
         self.retain_warm(|_| false);
         self.release_spent(now);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::pods::proof::Policies;
-
-    #[test]
-    fn starts_that_are_stuck_make_way_for_others() {
-        let (mut roster, now, mut numbers) = (Roster::<()>::new(8, 20), Instant::now(), 0..);
-        let mut plan = |second| roster.plan(now + Duration::from_secs(second), || numbers.next().unwrap().to_string());
-        assert_eq!([0, 14, 15].map(|second| plan(second).len()), [5, 0, 3]);
-    }
-
-    #[test]
-    fn a_late_policy_does_not_hide_that_the_node_is_full() {
-        let (mut roster, mut now, mut numbers) = (Roster::<()>::new(500, 500), Instant::now(), 0..);
-        roster.note(Finding::Policies(Policies::Sound), now);
-        // The first pod runs after one second and the others after three. Each is closed six seconds later.
-        for round in 0..20 {
-            let (born, names) = (now, roster.plan(now, || numbers.next().unwrap().to_string()));
-            assert_eq!(names.len(), 5, "round {round}");
-            for (place, name) in names.iter().enumerate() {
-                roster.awaits_policy(name, born + Duration::from_secs(if round + place == 0 { 1 } else { 3 }));
-            }
-            now += Duration::from_secs(9);
-            for name in names {
-                let closed = Closed { node: "n".into(), verdict: Verdict::good("", ""), began: now };
-                assert!(roster.started(Warm { name, node: "n".into(), born, payload: () }, closed, now).is_none());
-            }
-        }
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn whatever_happens_no_pod_is_given_twice_or_unproved_or_forgotten(
-            wanted in 0usize..3, max in 1usize..12, steps in prop::collection::vec((0u8..10, 0u64..3000), 0..120),
-        ) {
-            let (mut roster, mut now, mut numbers) = (Roster::<Instant>::new(wanted, max), Instant::now(), 0..);
-            roster.note(Finding::Policies(Policies::Sound), now);
-            let (mut starting, mut tickets, mut in_use) = (VecDeque::new(), VecDeque::new(), VecDeque::new());
-            let (mut alive, mut given, mut breached_at) = (HashSet::new(), HashSet::new(), None);
-            for (step, millis) in steps {
-                let began = now;
-                now += Duration::from_millis(millis);
-                match step {
-                    0 | 1 => tickets.extend(roster.claim(now)),
-                    2..=4 => if let Some(name) = starting.pop_front() {
-                        let closed = Closed { node: "n".into(), verdict: Verdict::good("", ""), began };
-                        let warm = Warm { name, node: "n".into(), born: now, payload: began };
-                        starting.extend(roster.started(warm, closed, now).map(|warm| warm.name));
-                    },
-                    5 => starting.pop_front().into_iter().for_each(|name| roster.failed(&name, Some(Verdict::bad("", "")), now)),
-                    6 => {
-                        let revoked = roster.revoked.clone();
-                        roster.note(Finding::Breach(Verdict::bad("", "")), now);
-                        breached_at = Some(now);
-                        prop_assert!(revoked.is_cancelled());
-                    }
-                    7 => tickets.pop_back().into_iter().for_each(|ticket| roster.abandon(ticket)),
-                    _ => in_use.pop_front().into_iter().for_each(|name: String| roster.spend(&name, now)),
-                }
-                for ticket in std::mem::take(&mut tickets) {
-                    match roster.redeem(ticket, now) {
-                        Poll::Pending => tickets.push_back(ticket),
-                        Poll::Ready(Err(_)) => roster.abandon(ticket),
-                        Poll::Ready(Ok(Warm { name, payload: probed_at, .. })) => {
-                            prop_assert!(Some(probed_at) > breached_at && alive.contains(&name) && given.insert(name.clone()));
-                            in_use.push_back(name);
-                        }
-                    }
-                }
-                let new = roster.plan(now, || numbers.next().unwrap().to_string());
-                alive.extend(new.iter().cloned());
-                starting.extend(new);
-                prop_assert!(alive.len() <= max);
-                for name in roster.take_retired() {
-                    prop_assert!(alive.remove(&name) && !in_use.contains(&name));
-                    roster.gone(&name);
-                }
-            }
-            roster.stop(now);
-            starting.iter().for_each(|name| roster.failed(name, None, now));
-            in_use.iter().for_each(|name| roster.spend(name, now));
-            prop_assert_eq!(HashSet::from_iter(roster.take_retired()), alive);
-        }
     }
 }

@@ -7,13 +7,14 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::fleet::{Fleet, Prepared};
+use super::placement::Placement;
 use super::proof::{Closed, Finding};
 use super::roster::Warm;
-use super::shape;
 use super::status::{self, Site};
-use crate::api::{ListenerConfig, Verdict};
+use super::template::Template;
+use crate::api::Verdict;
 use crate::sandbox::link::Link;
-use crate::wire::{Bait, Order, Setup};
+use crate::wire::Order;
 
 /// How long a pod may take to run, its image's download included, and then to take its baseline.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
@@ -21,10 +22,12 @@ const START_TIMEOUT: Duration = Duration::from_secs(600);
 const SLOW_START: Duration = Duration::from_secs(90);
 /// A pod that the API server made and the watch has not shown by now is gone.
 const WATCH_LAG: Duration = Duration::from_secs(30);
+/// A node that has not taken its pod up by now is silent.
+const KUBELET_TIMEOUT: Duration = Duration::from_secs(20);
 /// Every closed pod waits this out, on the path of a cold start.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(300);
 /// How long a new pod may stay open before that is a failure: policies take a moment to reach it. It gets longer
-/// while other pods are proved closed, since a failure ends their sessions.
+/// while other pods of its node are proved closed, since a failure ends their sessions.
 const OPEN_GRACE: Duration = Duration::from_secs(7);
 const OPEN_GRACE_AMONG_CLOSED: Duration = Duration::from_secs(30);
 
@@ -33,8 +36,11 @@ fn failed(cause: impl std::fmt::Display) -> Verdict {
 }
 
 pub(super) async fn start(fleet: Arc<Fleet>, name: String) {
-    let mut start = Start { fleet: &fleet, name: &name, born: Instant::now(), outcome: Err(None) };
-    start.outcome = match fleet.stopping.run_until_cancelled(timeout(START_TIMEOUT, start.warm_up())).await {
+    let (template, born) = (fleet.template(), Instant::now());
+    let placement = fleet.with(|roster, now| roster.placement(&name, now));
+    let mut start = Start { fleet: &fleet, template: &template, name: &name, placement, born, outcome: Err(None) };
+    let warming = template.outdated.run_until_cancelled(timeout(START_TIMEOUT, start.warm_up()));
+    start.outcome = match fleet.stopping.run_until_cancelled(warming).await.flatten() {
         Some(Ok(outcome)) => outcome,
         Some(Err(_)) | None => Err(None),
     };
@@ -43,7 +49,9 @@ pub(super) async fn start(fleet: Arc<Fleet>, name: String) {
 /// Has the pod deleted when it is dropped, unless the pod became warm.
 struct Start<'a> {
     fleet: &'a Arc<Fleet>,
+    template: &'a Template,
     name: &'a str,
+    placement: Placement,
     born: Instant,
     /// An error has the trouble to report, if there is any.
     outcome: Result<(), Option<Verdict>>,
@@ -62,24 +70,32 @@ impl Drop for Start<'_> {
 
 impl Start<'_> {
     async fn warm_up(&self) -> Result<(), Option<Verdict>> {
-        let Fleet { cluster, config, description, metrics, needs_hook, .. } = self.fleet.as_ref();
+        let (Fleet { cluster, metrics, needs_hook, .. }, design) = (self.fleet.as_ref(), &self.template.design);
         let has_hook = needs_hook.load(Ordering::Relaxed);
-        let pod = if has_hook { shape::hooked_sandbox_pod } else { shape::sandbox_pod }(config, self.name);
-        cluster.create(pod).await.map_err(failed)?;
+        cluster.create(design.pod(self.name, has_hook, &self.placement)).await.map_err(failed)?;
         let site = self.await_running(has_hook).await?;
-        let (attachment, _) = cluster.attach(self.name, 0).await.map_err(failed)?;
+        let attached = cluster.clone().attach(self.name).await;
+        let attachment = attached.inspect_err(|_| self.note_silent(&site.node)).map_err(failed)?;
         let link = attachment.link.clone();
-        link.send(Order::Describe(description.clone().into()));
-        let (host, closed) = tokio::join!(link.prepare(setup(config)), self.await_closed(&link, &site));
-        let (mut closed, host) = (closed?, host.ok_or_else(|| failed(link.failure()))?);
-        let payload = Prepared { attachment, host, site: site.clone() };
+        link.send(Order::Describe(design.description.clone().into()));
+        let preparing = async { link.prepare(design.setup()).await.ok_or_else(|| Some(failed(link.failure()))) };
+        let (host, mut closed) = tokio::try_join!(preparing, self.await_closed(&link, &site))?;
+        let payload =
+            Prepared { attachment, host, site: site.clone(), image: design.config.spec.sandbox.image.clone() };
         let mut warm = Warm { name: self.name.into(), node: site.node.clone(), born: self.born, payload };
-        while let Some(unproved) = self.fleet.update(|roster, now| roster.started(warm, closed, now)) {
+        let is_current = || !self.template.outdated.is_cancelled();
+        while let Some(unproved) =
+            self.fleet.update(|roster, now| is_current().then(|| roster.started(warm, closed, now))).ok_or(None)?
+        {
             sleep(PROBE_TIMEOUT).await;
             (warm, closed) = (unproved, self.await_closed(&link, &site).await?);
         }
         metrics.sandbox_start.observe(self.born.elapsed().as_secs_f64());
         Ok(())
+    }
+
+    fn note_silent(&self, node: &str) {
+        self.fleet.update(|roster, now| roster.note(Finding::Silent(node), now));
     }
 
     async fn await_running(&self, has_hook: bool) -> Result<Site, Option<Verdict>> {
@@ -98,8 +114,18 @@ impl Start<'_> {
                 return Some(Err(Some(failed(cause))));
             }
             let slow = || (self.born.elapsed() > SLOW_START).then(|| failed("it is still pending; see its Events"));
-            if let Some(obstacle) = status::obstacle(pod).or_else(slow) {
-                self.fleet.update(|roster, _| roster.obstructed(obstacle));
+            match (status::obstacle(pod).or_else(slow), &self.placement) {
+                (Some(_), Placement::On(node)) => {
+                    self.fleet.update(|roster, _| roster.proof.forget(node));
+                    return Some(Err(None));
+                }
+                (Some(obstacle), _) => self.fleet.update(|roster, _| roster.obstructed(obstacle)),
+                (None, _) => {}
+            }
+            let unheeded = status::unheeded_on(pod).filter(|_| self.born.elapsed() > KUBELET_TIMEOUT);
+            if let Some(node) = unheeded.filter(|node| !self.placement.avoids(node)) {
+                self.note_silent(node);
+                return Some(Err(None));
             }
             status::running_on(pod).map(Ok)
         });
@@ -107,8 +133,8 @@ impl Start<'_> {
     }
 
     /// Probes until the pod reaches nothing.
-    async fn await_closed(&self, link: &Link, site: &Site) -> Result<Closed, Verdict> {
-        let (first, targets) = (Instant::now(), &self.fleet.targets);
+    async fn await_closed(&self, link: &Link, site: &Site) -> Result<Closed, Option<Verdict>> {
+        let (first, targets, node) = (Instant::now(), &self.template.targets, &site.node);
         loop {
             let began = Instant::now();
             let (unreported, probed) =
@@ -116,39 +142,23 @@ impl Start<'_> {
             let (unreported, probed) = unreported.zip(probed).ok_or_else(|| failed(link.failure()))?;
             let verdict = unreported.clone().unwrap_or(probed);
             if verdict.ok {
-                return Ok(Closed { node: site.node.clone(), verdict, began });
+                link.send(Order::Proved);
+                return Ok(Closed { node: node.clone(), verdict, began });
             }
-            let is_failure = self.fleet.update(|roster, now| {
+            let (is_failure, stays) = self.fleet.update(|roster, now| {
                 roster.awaits_policy(self.name, now);
-                let others_hold = roster.proof.is_fresh(now) && roster.proof.failure().is_none();
+                let others_hold = roster.proof.holds_on(node, now);
                 let is_failure = now - first > if others_hold { OPEN_GRACE_AMONG_CLOSED } else { OPEN_GRACE };
                 if is_failure {
-                    roster.note(Finding::StillOpen(self.name, verdict), now);
+                    roster.note(Finding::StillOpen { node, pod: self.name, verdict }, now);
                 }
-                is_failure
+                (is_failure, !is_failure || roster.stays_on(self.name, node, &self.placement, now))
             });
             // A policy may yet come, but a pod keeps its interfaces for life: only the next pod can show a cure.
-            if let Some(verdict) = unreported.filter(|_| is_failure) {
-                return Err(verdict);
+            if !stays || is_failure && unreported.is_some() {
+                return Err(unreported);
             }
             sleep(PROBE_TIMEOUT).await;
         }
-    }
-}
-
-fn setup(config: &ListenerConfig) -> Setup {
-    let (sandbox, evidence) = (&config.spec.sandbox, &config.spec.evidence);
-    let bait = sandbox.files.iter().map(|file| Bait {
-        path: file.path.clone(),
-        content: file.content.clone().into(),
-        mode: file.mode.0,
-        alert_on_read: file.alert_on_read,
-    });
-    Setup {
-        max_file_size: *evidence.max_file_size,
-        max_session_size: *evidence.max_session_size,
-        max_processes: sandbox.max_processes,
-        disk_limit: Some(*sandbox.resources.limits.ephemeral_storage),
-        bait: bait.collect(),
     }
 }

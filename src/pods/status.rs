@@ -91,6 +91,29 @@ pub(super) fn death(pod: &Pod) -> Option<(Reason, String)> {
     }
 }
 
+/// Why a visit cannot go on in this pod, if the cluster knows of a cause.
+pub(super) fn fate(pod: &Pod) -> Option<Reason> {
+    let death = death(pod).map(|(reason, _)| reason);
+    let condition = |kind| pod.status.as_ref()?.conditions.iter().flatten().find(|it| it.type_ == kind);
+    let disruption = condition("DisruptionTarget").filter(|it| it.status == "True").and_then(|it| it.reason.as_deref());
+    // A sandbox has no probes, so only its node's silence makes it unready while it runs.
+    let is_cut_off = running_on(pod).is_some()
+        && condition("Ready").is_some_and(|it| it.status == "False")
+        && condition("ContainersReady").is_some_and(|it| it.status == "True");
+    match disruption {
+        _ if matches!(death, Some(Reason::DiskLimit | Reason::OutOfMemory)) => death,
+        Some("DeletionByPodGC") => Some(Reason::NodeLost),
+        _ if is_cut_off => Some(Reason::NodeLost),
+        Some(_) => Some(Reason::Evicted),
+        None => death,
+    }
+}
+
+/// The node of a pod whose kubelet has yet to take it up.
+pub(super) fn unheeded_on(pod: &Pod) -> Option<&String> {
+    pod.spec.as_ref()?.node_name.as_ref().filter(|_| pod.status.as_ref().is_none_or(|it| it.start_time.is_none()))
+}
+
 pub(super) fn witness_may_run(pod: &Pod) -> bool {
     containers(pod).any(|container| {
         container.name == names::WITNESS_CONTAINER

@@ -32,6 +32,7 @@ enum Kind {
 }
 
 /// The addresses that a listener is told of by its own pod.
+#[derive(Clone)]
 pub(super) struct Surroundings {
     pub own: Vec<IpAddr>,
     /// The API server's Service: an address, or on some clusters a name.
@@ -57,7 +58,7 @@ pub(super) struct Targets {
     resolved: Mutex<Resolved>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Resolved {
     named: Vec<SocketAddr>,
     /// The names that were not.
@@ -85,6 +86,11 @@ impl Targets {
     pub fn new(sandbox: &SandboxSpec, surroundings: Surroundings) -> Self {
         let (named, allow_node_access) = (sandbox.probe_targets.clone(), sandbox.allow_node_access);
         Self { surroundings, named, allow_node_access, resolved: Mutex::default() }
+    }
+
+    /// Those of another spec, with what is known of the API servers. Its own names are yet to be resolved.
+    pub fn changed(&self, sandbox: &SandboxSpec) -> Self {
+        Self { resolved: self.resolved.locked().clone().into(), ..Self::new(sandbox, self.surroundings.clone()) }
     }
 
     /// Looks up the names, which a sandbox cannot do for itself. `advertised` is where an API server says that it is.

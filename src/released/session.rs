@@ -30,7 +30,7 @@ pub async fn accept<F: Future<Output = ()> + Send + 'static>(
 ) {
     let gate = hub.gate.clone();
     let serve = move |inner, socket| serve(Arc::new(Connection { hub: hub.clone(), inner }), socket);
-    crate::ingress::accept::accept(gate, listener, protocol, serve).await;
+    crate::ingress::accept::accept(gate, listener, protocol, None, serve).await;
 }
 
 /// Starts to seal, with `reason`, each unfinished session on the volume that this listener does not hold.

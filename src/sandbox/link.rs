@@ -6,35 +6,18 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, interval_at, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::pipe::{Overrun, Pipe};
+pub use super::transport::LinkError;
+use super::transport::{Orders, Redial, Streams, Transport};
 use crate::Locked;
-use crate::wire::{self, Answer, Channel, Decoder, Host, Observation, Order, Question, Report, Setup, Target};
+use crate::wire::{self, Answer, Channel, Host, Observation, Order, Question, Report, Setup, Target};
 
-const PING_EVERY: Duration = Duration::from_secs(5);
-const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 /// The id under which `Ready` is awaited; those of probes and questions count from 1.
 const READY: u32 = 0;
-
-#[derive(Debug, thiserror::Error)]
-pub enum LinkError {
-    #[error("the stream to the witness ended")]
-    Ended,
-    #[error("the witness was silent for {SILENCE_LIMIT:?}")]
-    Silent,
-    #[error("the stream to the witness broke: {0}")]
-    Io(#[from] std::io::Error),
-    #[error("the witness sent garbage: {0}")]
-    Frame(#[from] wire::FrameError),
-    #[error("the witness broke the protocol: {0}")]
-    Protocol(&'static str),
-    #[error("the witness failed: {0}")]
-    Failed(String),
-}
 
 /// The reports that are evidence, in order.
 pub enum Witnessed {
@@ -63,7 +46,7 @@ pub struct Attachment {
 /// The stream closes when the last clone is dropped.
 #[derive(Clone)]
 pub struct Link {
-    orders: mpsc::UnboundedSender<Order>,
+    orders: Arc<Orders>,
     routes: Arc<Routes>,
     _close: Arc<DropGuard>,
 }
@@ -84,17 +67,19 @@ impl Link {
         output: impl AsyncWrite + Send + Unpin + 'static,
         acked: u64,
     ) -> Result<(Attachment, Option<String>), LinkError> {
-        let (orders, queued) = mpsc::unbounded_channel();
-        let routes = Arc::new(Routes::default());
-        let link = Self { orders, routes: routes.clone(), _close: Arc::new(routes.lost.clone().drop_guard()) };
-        link.send(Order::Hello { version: wire::VERSION, acked });
-        let lost = routes.lost.clone();
-        tokio::spawn(async move {
-            let _lost = lost.drop_guard_ref();
-            lost.run_until_cancelled(write_orders(queued, output)).await;
-        });
+        Self::over(Streams::new(input, output), acked, None).await
+    }
 
-        let mut reports = Reports { input, decoder: Decoder::for_reports(), buffer: vec![0; 32 * 1024] };
+    /// With `redial`, a stream that breaks is resumed, and the box runs only while it is told [`Order::Proved`].
+    pub(crate) async fn over(
+        streams: Streams,
+        acked: u64,
+        redial: Option<Redial>,
+    ) -> Result<(Attachment, Option<String>), LinkError> {
+        let mut reports = Transport::start(streams, Order::Hello { version: wire::VERSION, acked }, redial);
+        let routes = Arc::new(Routes::default());
+        let close = Arc::new(routes.lost.clone().drop_guard());
+        let link = Self { orders: reports.orders(), routes: routes.clone(), _close: close };
         let session = match reports.next().await? {
             Report::Hello { version: wire::VERSION, session } => session,
             _ => return Err(LinkError::Protocol("its greeting is not of this version")),
@@ -112,7 +97,17 @@ impl Link {
 
     /// Never waits. An order for a stream that is lost is dropped.
     pub fn send(&self, order: Order) {
-        let _ = self.orders.send(order);
+        self.orders.send(&order);
+    }
+
+    /// Whether the stream has broken, and is yet to be resumed.
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.orders.is_interrupted()
+    }
+
+    /// How long it has been so, in all.
+    pub(crate) fn downtime(&self) -> Duration {
+        self.orders.downtime()
     }
 
     pub fn lost(&self) -> &CancellationToken {
@@ -172,62 +167,14 @@ impl Link {
     }
 }
 
-async fn write_orders(
-    mut queued: mpsc::UnboundedReceiver<Order>,
-    mut output: impl AsyncWrite + Unpin,
-) -> Result<(), LinkError> {
-    let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
-    loop {
-        let order = tokio::select! {
-            order = queued.recv() => order.ok_or(LinkError::Ended)?,
-            _ = pings.tick() => Order::Ping,
-        };
-        let mut frames = Vec::new();
-        wire::encode(&order, &mut frames)?;
-        while frames.len() < wire::CHUNK
-            && let Ok(order) = queued.try_recv()
-        {
-            wire::encode(&order, &mut frames)?;
-        }
-        output.write_all(&frames).await?;
-        output.flush().await?;
-    }
-}
-
-struct Reports<R> {
-    input: R,
-    decoder: Decoder,
-    buffer: Vec<u8>,
-}
-
-impl<R: AsyncRead + Unpin> Reports<R> {
-    async fn next(&mut self) -> Result<Report, LinkError> {
-        loop {
-            if let Some(report) = self.decoder.take()? {
-                return Ok(report);
-            }
-            match timeout(SILENCE_LIMIT, self.input.read(&mut self.buffer)).await.map_err(|_| LinkError::Silent)?? {
-                0 => return Err(LinkError::Ended),
-                length => self.decoder.feed(self.buffer.get(..length).unwrap_or_default()),
-            }
-        }
-    }
-}
-
 impl Routes {
-    async fn sort(
-        &self,
-        mut reports: Reports<impl AsyncRead + Unpin>,
-        evidence: &mpsc::Sender<Witnessed>,
-    ) -> Result<(), LinkError> {
+    async fn sort(&self, mut reports: Transport, evidence: &mpsc::Sender<Witnessed>) -> Result<(), LinkError> {
         let keep = async |witnessed| evidence.send(witnessed).await.map_err(|_| LinkError::Ended);
         loop {
             match reports.next().await? {
-                Report::Pong => {}
-                Report::Hello { .. } => return Err(LinkError::Protocol("it greeted twice")),
-                Report::Failed { message } => {
-                    return Err(LinkError::Failed(crate::event::for_terminal(message.as_bytes())));
-                }
+                Report::Pong | Report::Received { .. } => {}
+                Report::Hello { .. } | Report::Resumed { .. } => return Err(LinkError::Protocol("it greeted twice")),
+                Report::Failed { message } => return Err(LinkError::failed(&message)),
                 Report::Content { data } => keep(Witnessed::Content(data)).await?,
                 Report::Observed { seq, micros, observation } => {
                     keep(Witnessed::Observed { seq, micros, observation }).await?;
@@ -264,7 +211,7 @@ impl Routes {
 
 #[cfg(test)]
 mod tests {
-    use tokio::io::{DuplexStream, duplex, sink};
+    use tokio::io::{AsyncWriteExt, DuplexStream, duplex, sink};
 
     use super::*;
     use crate::wire::{Program, Spawn, Stream};

@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::link::{Attachment, Link};
 use super::pod::{Identity, Pod, Sandbox, Sandboxes};
+use super::transport::Streams;
 use crate::Locked;
 use crate::event::Reason;
 use crate::wire::*;
@@ -57,6 +58,10 @@ pub(crate) struct WitnessState {
 impl MemoryWitness {
     /// Opens a stream, in place of any earlier one.
     pub async fn attach(&self, acked: u64) -> (Attachment, Option<String>) {
+        Link::over(self.streams(), acked, None).await.unwrap()
+    }
+
+    pub fn streams(&self) -> Streams {
         let ((ours, theirs), (reports, mut queued)) = (tokio::io::duplex(1 << 20), mpsc::unbounded_channel());
         let ((mut input, mut output), witness) = (tokio::io::split(theirs), self.clone());
         self.0.locked().reports = Some(reports);
@@ -78,7 +83,7 @@ impl MemoryWitness {
             }
         });
         let (input, output) = tokio::io::split(ours);
-        Link::open(input, output, acked).await.unwrap()
+        Streams::new(input, output)
     }
 
     pub fn break_stream(&self) {
@@ -184,7 +189,8 @@ impl WitnessState {
                 self.ending.into_iter().for_each(|ending| self.observe(Observation::Ended(ending), None));
                 self.observe(Observation::Collected, None);
             }
-            Order::Ping => self.report(Report::Pong),
+            Order::Ping | Order::Received { .. } => self.report(Report::Pong),
+            Order::Resume { .. } => self.report(Report::Failed { message: "it resumes nothing".into() }),
             _ => {}
         }
     }

@@ -7,3 +7,4 @@ mod pipe;
 pub(crate) mod pod;
 pub(crate) mod process;
 pub(crate) mod socket;
+pub(crate) mod transport;

@@ -3,20 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::context::{SessionContext, World};
+use super::context::{SessionContext, Terms, World};
 use super::registry::Registry;
 use super::returns::Returns;
 use crate::api::additions::Additions;
-use crate::api::{ListenerConfig, Warning};
+use crate::api::{HoneypotSpec, ListenerConfig, Warning};
 use crate::auth::logins::Logins;
 use crate::event::{Event, Origin, Reason};
 use crate::evidence::retention::{Accountant, Owner, Removal};
 use crate::evidence::store::Store;
 use crate::ingress::gate::Gate;
-use crate::internet::Internet;
 use crate::internet::fetch::Fetching;
 use crate::metrics::listener::ListenerMetrics;
 use crate::outputs::alerts::Alerts;
@@ -31,6 +32,7 @@ use crate::sandbox::pod::Sandboxes;
 const STDOUT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Hub {
+    /// As it was at the start.
     pub config: Arc<ListenerConfig>,
     pub store: Arc<Store>,
     pub metrics: Arc<ListenerMetrics>,
@@ -43,7 +45,9 @@ pub struct Hub {
     pub(crate) gate: Arc<Gate>,
     pub(crate) registry: Arc<Registry>,
     returns: Arc<Returns>,
-    internet: Option<Arc<Internet>>,
+    terms: Arc<ArcSwap<Terms>>,
+    /// The configuration of the last change, if there has been one.
+    changed: watch::Sender<Option<Arc<ListenerConfig>>>,
     publisher: Arc<Publisher>,
     stdout: Arc<LineQueue>,
 }
@@ -84,15 +88,8 @@ impl Hub {
             max_file_size: *evidence.max_file_size,
             max_session_size: *evidence.max_session_size,
         };
-        let sessions = SessionContext::new(
-            config.spec.limits.clone(),
-            metrics.clone(),
-            logins.clone(),
-            returns.clone(),
-            world.clone(),
-            &additions.sandbox,
-            sandboxes,
-        );
+        let terms = Arc::new(ArcSwap::new(Terms::new(config.spec.limits.clone(), world, &additions.sandbox)));
+        let sessions = SessionContext::new(terms.clone(), metrics.clone(), logins.clone(), returns.clone(), sandboxes);
         let registry = Arc::new(Registry::new(sessions, recorders, stopping.clone(), tasks.clone()));
         let gate = Arc::new(Gate::new(
             config.clone(),
@@ -113,10 +110,30 @@ impl Hub {
             gate,
             registry,
             returns,
-            internet: world.internet,
+            terms,
+            changed: watch::Sender::new(None),
             publisher,
             stdout,
         })
+    }
+
+    /// Takes a configuration that has the same fixed part.
+    pub(crate) fn change(&self, config: Arc<ListenerConfig>, additions: &Additions, world: World) {
+        self.terms.store(Terms::new(config.spec.limits.clone(), world, &additions.sandbox));
+        self.logins.change(&config.spec, &additions.ssh);
+        self.returns.change(&config.spec, *additions.sandbox.remember);
+        self.alerts.change(config.clone());
+        self.gate.change(config.clone());
+        self.changed.send_replace(Some(config));
+    }
+
+    /// For a protocol's own part of the spec. Never returns.
+    pub(crate) async fn at_each_change(&self, take: impl Fn(&HoneypotSpec)) {
+        let mut changes = self.changed.subscribe();
+        changes.mark_changed();
+        while changes.changed().await.is_ok() {
+            changes.borrow_and_update().iter().for_each(|config| take(&config.spec));
+        }
     }
 
     /// Sends an event everywhere but to its session's timeline.
@@ -140,11 +157,11 @@ impl Hub {
 
     /// Writes down what is remembered of visitors, so that it outlasts the listener.
     pub(crate) fn save(&self) -> std::io::Result<()> {
-        self.logins.save().and(self.returns.save()).and(self.fetching().map_or(Ok(()), Fetching::save))
+        self.logins.save().and(self.returns.save()).and(self.with_fetching(Fetching::save).unwrap_or(Ok(())))
     }
 
-    fn fetching(&self) -> Option<&Fetching> {
-        self.internet.as_ref()?.fetching()
+    fn with_fetching<T>(&self, work: impl FnOnce(&Fetching) -> T) -> Option<T> {
+        self.terms.load().internet.as_ref()?.fetching().map(work)
     }
 
     pub fn warnings(&self) -> Vec<Warning> {
@@ -152,7 +169,7 @@ impl Hub {
             .warning()
             .into_iter()
             .chain(self.alerts.warning())
-            .chain(self.fetching().and_then(Fetching::warning))
+            .chain(self.with_fetching(Fetching::warning).flatten())
             .collect()
     }
 }

@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use tracing::{Instrument, Span};
 
 use super::accounts::Newcomer;
-use super::context::SessionContext;
+use super::context::{SessionContext, Terms};
 use super::linger;
 use super::permit::{Permit, Quota};
 use super::replay::Trial;
@@ -61,11 +61,12 @@ pub(crate) struct Session {
     /// A protocol's own tasks register here, so that their ends are recorded before the seal.
     pub tasks: TaskTracker,
     pub span: Span,
-    /// Where there is a simulated internet.
-    pub uplink: Option<Arc<Uplink>>,
+    /// Where there is a simulated internet, or has been since the session opened.
+    uplink: OnceLock<Arc<Uplink>>,
     /// With `sandbox.replay`.
     pub(super) trial: Option<Arc<Trial>>,
     context: Arc<SessionContext>,
+    terms: Arc<Terms>,
     /// Of the first connection.
     address: IpAddr,
     username: String,
@@ -117,13 +118,15 @@ impl Session {
         username: &str,
         keep: Keep,
     ) -> (Arc<Self>, Membership) {
+        let terms = context.terms.load_full();
         let session = Arc::new(Self {
             span: Self::span_of(recorder.id()),
-            uplink: context.internet.as_ref().map(|internet| internet.uplink(recorder.clone())),
-            trial: context.replays.clone().map(|replays| Trial::new(replays).into()),
+            uplink: terms.internet.as_ref().map_or_else(OnceLock::new, |it| it.uplink(recorder.clone()).into()),
+            trial: terms.replays.clone().map(|replays| Trial::new(replays).into()),
             recorder,
             tasks: TaskTracker::new(),
             context,
+            terms,
             address,
             username: username.into(),
             password: OnceLock::new(),
@@ -199,7 +202,14 @@ impl Session {
     }
 
     pub fn limits(&self) -> &Limits {
-        &self.context.limits
+        &self.terms.limits
+    }
+
+    pub fn uplink(&self) -> Option<Arc<Uplink>> {
+        if let Some(internet) = self.context.terms.load().internet.as_ref().filter(|_| !self.is_ending()) {
+            self.uplink.get_or_init(|| internet.uplink(self.recorder.clone()));
+        }
+        self.uplink.get().cloned()
     }
 
     pub fn next_channel(&self) -> Channel {
@@ -248,7 +258,7 @@ impl Session {
                     Some(Answer::Path(home)) => {
                         let home = none.insert(home.into());
                         let newcomer = claimed.newcomer.take();
-                        newcomer.into_iter().for_each(|it| self.context.accounts.note_home(it, home.clone()));
+                        newcomer.into_iter().for_each(|it| self.terms.accounts.note_home(it, home.clone()));
                         home
                     }
                     _ => return Err(Reason::StreamLost),
@@ -274,15 +284,18 @@ impl Session {
         let (asked, recorder, logins) = (Instant::now(), self.recorder.clone(), self.context.logins.clone());
         let (source, returns) = (source_of(self.address), &self.context.returns);
         let earlier = returns.earlier(source).await;
+        // Asked before and after, since the pod may be of the spec of either moment.
+        self.uplink();
         let holder = Holder { source, last_active: self.last_active.clone(), end: recorder.end.clone() };
         let (Sandbox { pod, attachment, host }, slot) = self.context.slots.claim(holder).await?;
+        let (uplink, is_current) = (self.uplink(), Arc::ptr_eq(&self.terms, &self.context.terms.load()));
         self.tell_trial(Trial::note_pod);
         self.context.metrics.sandbox_wait.observe(asked.elapsed().as_secs_f64());
         let Identity { name, image, image_digest } = pod.identity();
         let (link, waited) = (attachment.link.clone(), asked.elapsed());
         // Nothing is awaited once the record names the pod, so that a pod which it names is always followed.
         let restored = returns.restore(source, earlier, &link).await;
-        let newcomer = image_digest.clone().filter(|_| restored.is_none());
+        let newcomer = image_digest.clone().filter(|_| restored.is_none() && is_current);
         let newcomer = newcomer.map(|image_digest| Newcomer { image_digest, user: self.username.clone() });
         recorder.claimed(name, image, image_digest, waited.as_millis() as u64)?;
         if let Some(event) = restored {
@@ -295,12 +308,12 @@ impl Session {
             address: self.address,
             password: self.password.get().cloned(),
         })));
-        let hash = self.password.get().map(|password| self.context.accounts.hash(&self.username, password));
+        let hash = self.password.get().map(|password| self.terms.accounts.hash(&self.username, password));
         hash.into_iter().for_each(|hash| link.send(Order::Arrive(Arrival(Fact::Hash(hash)))));
         link.send(Order::Claim { session: recorder.id().into(), user: self.username.clone().into() });
-        let live = witness::Live { slot: Some(slot), uplink: self.uplink.clone(), trial: self.trial.clone() };
+        let live = witness::Live { slot: Some(slot), uplink, trial: self.trial.clone() };
         let following = async move { witness::follow(&recorder, &logins, pod, attachment, live).await };
-        let home = newcomer.as_ref().and_then(|newcomer| self.context.accounts.home(newcomer));
+        let home = newcomer.as_ref().and_then(|newcomer| self.terms.accounts.home(newcomer));
         Ok(Claimed { link, host, home, newcomer, follower: tokio::spawn(following.instrument(self.span.clone())) })
     }
 
@@ -326,14 +339,14 @@ impl Session {
         let follower = self.claimed.lock().await.take().map(|claimed| claimed.follower);
         let collection = OptionFuture::from(follower).await.unwrap_or(Ok(Collection::Settled));
         self.tell_trial(|trial| trial.conclude(source_of(self.address), self.recorder.id()));
-        OptionFuture::from(self.uplink.as_ref().map(|uplink| uplink.close())).await;
+        OptionFuture::from(self.uplink.get().map(|uplink| uplink.close())).await;
         collection.unwrap_or_else(|error| Collection::Lost(error.to_string()))
     }
 
     /// Ends a session that [`Session::desert`] has left lingering.
     async fn linger(&self, started: Instant) {
         let reason = self.unattended().await;
-        let (left, whole) = (Instant::now() + self.context.linger, started + *self.limits().session_timeout);
+        let (left, whole) = (Instant::now() + self.terms.linger, started + *self.limits().session_timeout);
         let watching = async {
             let link = self.claimed.lock().await.as_ref().map(|claimed| claimed.link.clone());
             OptionFuture::from(link.as_ref().map(|link| linger::until_idle(link, &self.recorder))).await
@@ -349,7 +362,7 @@ impl Session {
     /// The visitor has left, or is sent away for their silence. That ends the session, unless it may linger.
     pub fn desert(&self, reason: Reason) {
         let has_no_pod = self.claimed.try_lock().is_ok_and(|claimed| claimed.is_none());
-        if has_no_pod || self.context.linger.is_zero() { self.end(reason) } else { self.recorder.end.linger(reason) }
+        if has_no_pod || self.terms.linger.is_zero() { self.end(reason) } else { self.recorder.end.linger(reason) }
     }
 
     async fn until(&self, holds: impl Fn(&Members) -> bool) {

@@ -55,7 +55,7 @@ impl Registry {
 
     /// Joins the session of the same source and user, if `rejoinWindow` keeps one open.
     pub fn rejoin(&self, connection: &Connection, username: &str) -> Option<Membership> {
-        if self.sessions.limits.rejoin_window.is_zero() {
+        if self.sessions.terms.load().limits.rejoin_window.is_zero() {
             return None;
         }
         let entries = self.entries.locked();
@@ -86,7 +86,8 @@ impl Registry {
     }
 
     fn admit(self: &Arc<Self>, source: IpAddr, end: EndSignal) -> Result<Registration, Reason> {
-        let (limits, mut entries) = (&self.sessions.limits, self.entries.locked());
+        let terms = self.sessions.terms.load();
+        let (limits, mut entries) = (&terms.limits, self.entries.locked());
         let held = entries.values().filter(|entry| entry.source == Some(source) && entry.end.is_attended()).count();
         if self.stopping.is_cancelled() {
             Err(Reason::Shutdown)

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
@@ -40,12 +41,24 @@ const SEAL_POLL: Duration = Duration::from_millis(10);
 
 pub(crate) struct Returns {
     store: Arc<Store>,
-    window: Duration,
-    longest_session: Duration,
-    budget: u64,
+    bounds: ArcSwap<Bounds>,
     index: Mutex<Index>,
     /// One source's lists are parsed at a time, which takes several times their size.
     reading: tokio::sync::Mutex<()>,
+}
+
+struct Bounds {
+    window: Duration,
+    longest_session: Duration,
+    budget: u64,
+}
+
+impl Bounds {
+    fn of(spec: &HoneypotSpec, window: Duration) -> Arc<Self> {
+        // The witness stops a visitor at 80% of the disk, and does not count what was there before them.
+        let budget = (*spec.evidence.max_session_size).min(*spec.sandbox.resources.limits.ephemeral_storage / 8);
+        Arc::new(Self { window, longest_session: *spec.limits.session_timeout, budget })
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -70,22 +83,21 @@ pub(super) struct Visit {
 impl Returns {
     pub fn load(store: Arc<Store>, spec: &HoneypotSpec, window: Duration) -> Self {
         let index = private::load(&store.private().join(FILE));
-        Self {
-            store,
-            window,
-            longest_session: *spec.limits.session_timeout,
-            // The witness stops a visitor at 80% of the disk, and does not count what was there before them.
-            budget: (*spec.evidence.max_session_size).min(*spec.sandbox.resources.limits.ephemeral_storage / 8),
-            index: Mutex::new(index.unwrap_or_default()),
-            reading: Default::default(),
-        }
+        let bounds = Bounds::of(spec, window).into();
+        Self { store, bounds, index: Mutex::new(index.unwrap_or_default()), reading: Default::default() }
+    }
+
+    pub fn change(&self, spec: &HoneypotSpec, window: Duration) {
+        self.bounds.store(Bounds::of(spec, window));
     }
 
     pub fn save(&self) -> io::Result<()> {
         let copy = {
             let (mut index, now) = (self.index.locked(), Time::now());
-            let (known, longest) =
-                (index.sources.len(), (self.window + self.longest_session + SEAL_TIMEOUT).as_millis());
+            let (known, longest) = (
+                index.sources.len(),
+                (self.bounds.load().window + self.bounds.load().longest_session + SEAL_TIMEOUT).as_millis(),
+            );
             index
                 .sources
                 .retain(|_, visits| visits.iter().any(|it| u128::from(now.millis_since(it.started)) < longest));
@@ -132,12 +144,18 @@ impl Returns {
     }
 
     fn visits(&self, source: IpAddr) -> Vec<Visit> {
-        self.index.locked().sources.get(&source).cloned().filter(|_| !self.window.is_zero()).unwrap_or_default()
+        self.index
+            .locked()
+            .sources
+            .get(&source)
+            .cloned()
+            .filter(|_| !self.bounds.load().window.is_zero())
+            .unwrap_or_default()
     }
 
     fn is_recent(&self, visit: &Visit) -> bool {
         match self.directory(visit).join(SEAL).metadata().and_then(|it| it.modified()) {
-            Ok(sealed) => sealed.elapsed().unwrap_or_default() < self.window,
+            Ok(sealed) => sealed.elapsed().unwrap_or_default() < self.bounds.load().window,
             Err(_) => self.directory(visit).exists(),
         }
     }
@@ -149,7 +167,7 @@ impl Returns {
     }
 
     pub(super) fn note(&self, source: IpAddr, visit: Visit) {
-        if self.window.is_zero() {
+        if self.bounds.load().window.is_zero() {
             return;
         }
         let index = &mut *self.index.locked();
@@ -172,7 +190,8 @@ impl Returns {
             off_worker(|| self.read(source, earlier))
         };
         used.iter().for_each(|visit| link.send(Order::Arrive(Arrival(Fact::Account(visit.user.clone().into())))));
-        let (mut sender, mut room, mut paths, all) = (Sender { link, unconfirmed: 0 }, self.budget, 0, leftovers.len());
+        let (mut sender, mut room, mut paths, all) =
+            (Sender { link, unconfirmed: 0 }, self.bounds.load().budget, 0, leftovers.len());
         for (path, leftover) in leftovers {
             paths += u64::from(self.put_back(path, leftover, &mut room, &mut sender).await.is_some());
         }

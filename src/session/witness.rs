@@ -20,7 +20,7 @@ use crate::wire::{CHUNK, EVIDENCE_CHANNEL, Observation, Order};
 
 /// How long the final comparison may take.
 const COLLECTION_TIMEOUT: Duration = Duration::from_secs(300);
-/// How often a broken stream is replaced.
+/// How often a stream that is lost is replaced, for the collection.
 const REATTACHMENTS: usize = 5;
 /// Acknowledgements and credit wait, for this many observations or bytes of content or this long, since each order
 /// costs a trip through the API server.

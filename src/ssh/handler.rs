@@ -314,7 +314,7 @@ impl server::Handler for Handler {
     ) -> Result<(), Error> {
         let originator = Some(forward::address(originator, originator_port));
         let (target, connection) = (forward::address(host, port), self.visit.connection.clone());
-        let Some((uplink, session)) = self.visit.session().and_then(|it| Some((it.uplink.clone()?, it.clone()))) else {
+        let Some((uplink, session)) = self.visit.session().and_then(|it| Some((it.uplink()?, it.clone()))) else {
             return self.forward((channel, reply), "direct-tcpip", target, originator).await;
         };
         connection.emit(forward::requested("direct-tcpip", &target, &[], originator.as_deref().map(clip)));

@@ -3,6 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -62,6 +63,13 @@ impl AsyncRead for Tap {
 impl AsyncWrite for Tap {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.visit.answered();
+        let was_greeted = &self.visit.connection.was_greeted;
+        // russh's first line is the banner, which the client has had.
+        if was_greeted.load(Ordering::Relaxed) {
+            let end = bytes.iter().position(|byte| *byte == b'\n');
+            was_greeted.store(end.is_none(), Ordering::Relaxed);
+            return Poll::Ready(Ok(end.map_or(bytes.len(), |end| end + 1)));
+        }
         Pin::new(&mut self.socket).poll_write(context, bytes)
     }
 

@@ -52,6 +52,11 @@ impl Decoder {
 
     /// The next message, if all of it has been fed.
     pub fn take<T: DeserializeOwned>(&mut self) -> Result<Option<T>, FrameError> {
+        self.take_counted(&mut 0)
+    }
+
+    /// The same, and adds the length of its frame to `count`.
+    pub(crate) fn take_counted<T: DeserializeOwned>(&mut self, count: &mut u64) -> Result<Option<T>, FrameError> {
         let Some((header, rest)) = self.buffer.split_first_chunk::<HEADER>() else { return Ok(None) };
         let size = u32::from_be_bytes(*header) as usize;
         if size > self.limit {
@@ -60,6 +65,7 @@ impl Decoder {
         let Some(body) = rest.get(..size) else { return Ok(None) };
         let message = postcard::from_bytes(body)?;
         self.buffer.advance(HEADER + size);
+        *count += (HEADER + size) as u64;
         Ok(Some(message))
     }
 }

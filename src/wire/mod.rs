@@ -12,9 +12,11 @@ pub(crate) mod dns;
 mod frame;
 pub mod layout;
 mod observation;
+pub(crate) mod outbox;
 mod raw;
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +34,11 @@ pub const WINDOW: u32 = 256 * 1024;
 pub(crate) const ASSURED_CONNECTIONS: usize = 8;
 /// The channel whose credit paces [`Report::Content`]. Its credit starts anew with each stream.
 pub const EVIDENCE_CHANNEL: Channel = 0;
+
+/// How long a probe's result proves anything.
+pub(crate) const PROOF_LIFE: Duration = Duration::from_secs(12);
+/// How long a session waits, with its box held still, for a stream or a proof.
+pub(crate) const HOLD_LIMIT: Duration = Duration::from_secs(60);
 
 /// The most that is kept of what a visitor sends in a datagram, or in no protocol that Skep speaks.
 pub(crate) const FIRST_BYTES: usize = 4096;
@@ -121,6 +128,21 @@ pub enum Order {
     Offline,
     /// While this is true, the listener has so many connections that the box may have only a few open.
     Crowded(bool),
+    /// The listener has this many bytes of reports. Answered by `Received`.
+    ///
+    /// From the first on, the witness keeps its channels when the stream breaks, and holds the box still whenever it
+    /// lacks a fresh `Proved`.
+    Received {
+        bytes: u64,
+    },
+    /// Opens a stream, in place of `Hello`, that goes on where the last one broke. Answered by `Resumed` or `Failed`.
+    /// Neither it nor its answer counts among the bytes.
+    Resume {
+        received: u64,
+    },
+    /// The pod was shown to be closed when it was last asked for its `Interfaces`. The witness counts from that
+    /// question, so an order that was held up on its way proves no more than it did.
+    Proved,
 }
 
 /// From the witness to the listener.
@@ -193,6 +215,13 @@ pub enum Report {
         host: Raw,
         port: u16,
         process: Process,
+    },
+    /// The witness has this many bytes of orders.
+    Received {
+        bytes: u64,
+    },
+    Resumed {
+        received: u64,
     },
 }
 

@@ -124,6 +124,20 @@ def test_a_foreign_policy_ends_sessions_until_it_goes(strict, marker, hole):
     until(lambda: "ForeignPolicy" in strict.events())
 
 
+def test_a_policy_that_denies_all_stops_nothing_in_either_namespace(strict, marker):
+    spec = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
+    policy = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "deny"}, "spec": spec}
+    with visit(strict, marker):
+        for namespace in (strict.sandbox_namespace, strict.namespace):
+            apply(policy, namespace=namespace)
+        until(lambda: strict.get("networkpolicy", "hp-egress"), "the listener's way to the API server")
+        # The second needs a new pod, and so a new connection to the API server.
+        assert [strict.ssh("echo shell").stdout for _ in range(2)] == ["shell\n"] * 2
+    assert strict.evidence.sealed(marker).metadata["end_reason"] == "client_closed"
+    strict.kubectl("delete", "networkpolicy", "deny")
+    until(lambda: not strict.get("networkpolicy", "hp-egress"), "that policy to go with its cause")
+
+
 @pytest.mark.disruptive
 def test_a_plugin_that_ignores_policies_is_found_out_at_the_start_and_later(strict, honeypots, marker):
     with visit(strict, marker), policies("off"):

@@ -1,13 +1,17 @@
 """Nothing is lost and no pod is left when the listener, the cluster, the stream or the client fails."""
 
 import json
+import random
 import subprocess
+import threading
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
-from support import apply, get, lab, output, restart, until
+from support import Terminal, apply, get, lab, output, until
+from support.lab import pid_on_node, stopped
 
 
 @pytest.fixture(scope="module")
@@ -117,13 +121,45 @@ def test_a_client_that_is_killed_leaves_no_pod(hp, marker):
     until(lambda: len(hp.sandboxes()) == hp.metric("skep_sandboxes", state="warm"), "only warm pods to be left")
 
 
+def states(pod):
+    """The state of each process in a box, by its command line, as the node sees them."""
+    pids = lab("node", "pgrep", "-d,", "--nslist", "mnt", "--ns", pid_on_node(pod)).strip()
+    return {line[2:]: line[0] for line in lab("node", "ps", "-o", "state=,args=", "-p", pids).splitlines()}
+
+
 @pytest.mark.disruptive
 @pytest.mark.parametrize("component", ["kube-apiserver", "kubelet"])
-def test_a_restart_in_the_cluster_ends_the_session_and_loses_nothing(hp, marker, component):
-    with busy(hp, marker) as session:
-        restart(component)
-        until(lambda: session.is_sealed, "the seal", 180)
-    assert_whole(hp, marker, "stream_lost")
+def test_a_visit_outlives_a_restart_in_the_cluster_and_its_box_is_held_still_meanwhile(hp, marker, component):
+    sent, outage = random.Random(1).randbytes(2**22), threading.Event()
+    with hp.paramiko(user=marker) as client, ThreadPoolExecutor() as pool:
+        terminal = Terminal(client)
+        terminal.expect()
+        terminal.type("sleep 300\r", until="sleep 300")
+        until(lambda: output(client, "pgrep -fx 'sleep 300'"), "the first job")
+        terminal.type("\x1a", until="Stopped")
+        terminal.type("head -n1; echo ended with $?\r", until=r"\$\?")
+        until(lambda: output(client, "pgrep -x head"), "the second job")
+        pod = get("-n", hp.sandbox_namespace, "pod", hp.evidence.sessions(marker)[0].metadata["pod"])
+        stdin, stdout, _ = client.exec_command("cat", timeout=120)
+
+        def feed():
+            """Keeps bytes on their way, in both directions, until the stream breaks."""
+            for start in range(0, len(sent), 2048):
+                stdin.write(sent[start : start + 2048])
+                outage.wait(0.005)
+            stdin.channel.shutdown_write()
+
+        fed, first = pool.submit(feed), stdout.read(2**16)
+        rest = pool.submit(stdout.read)
+        with stopped(component):
+            outage.set()
+            until(lambda: states(pod).get("head -n1") == "T", "the box to be held")
+        assert first + rest.result() == sent and fed.result() is None
+        assert "Stopped" not in terminal.type("a line\r", until="ended with 0")
+        assert states(pod)["sleep 300"] == "T"
+    session = hp.evidence.sealed(marker)
+    assert session.metadata["end_reason"] == "client_closed" and not session.events("evidence.gap")
+    assert hp.evidence.file(session.events("file.captured", via="stdin")[0]["sha256"]) == sent
     with hp.paramiko() as client:
         until(lambda: output(client, "echo again") == "again\n", "a shell")
     hp.kubectl("delete", "networkpolicy", "hp-listener")

@@ -107,7 +107,8 @@ def test_what_a_visitor_plants_lets_them_back_in_even_after_a_restart(strict, ma
     assert public in planter.metadata["indicators"]["keys"]
     host_keys = sorted(run("ssh-keyscan", "-p", strict.port, strict.host).stdout.splitlines())
 
-    strict.patch({"ssh": {"serverVersion": "SSH-2.0-OpenSSH_8.4p1"}})
+    # A change to `evidence` brings a new listener.
+    strict.patch({"ssh": {"serverVersion": "SSH-2.0-OpenSSH_8.4p1"}, "evidence": {"retention": "29d"}})
     scanned = run("ssh-keyscan", "-p", strict.port, strict.host)
     assert sorted(scanned.stdout.splitlines()) == host_keys
     assert len(host_keys) == 3

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import apply, get, kubectl, until
+from support import NODE, apply, get, kubectl, until
 
 LONG_NAME = "a" * 62 + "z"
 ON_THE_NODE = {"kubernetes.io/hostname": "lab-node"}
@@ -27,7 +27,12 @@ def abandoned(module_honeypots):
         dying = honeypot.listener
         honeypot.signal_listener("STOP")
         honeypot.patch({"listener": {"nodeSelector": {"no": "where"}}}, wait=False)
-        until(lambda: not honeypot.listener, "the listener to be told to stop")
+        until(lambda: honeypot.get("deployment", "hp-trial"), "the trial")
+        honeypot.kubectl("delete", "deployment", "hp-listener")
+        until(
+            lambda: "deletionTimestamp" in honeypot.get("pod", dying["metadata"]["name"])["metadata"],
+            "the listener to be told to stop",
+        )
         honeypot.signal_listener("KILL", dying)
     assert honeypot.sandboxes("claimed")
     return honeypot
@@ -85,6 +90,7 @@ def tuned(module_honeypots, broken):
 
 def test_the_children_follow_the_spec(tuned):
     assert tuned.ssh("echo hello").stdout == "hello\n"
+    assert f" {NODE}:30022 " in tuned.kubectl("get", "hp")
     service = tuned.get("service", LONG_NAME)
     ports = [(port["name"], port["port"], port["nodePort"]) for port in service["spec"]["ports"]]
     assert ports == [("ssh", 2200, 30022), ("mcp", 80, 30050)]
@@ -132,14 +138,6 @@ def test_drift_is_repaired(tuned):
     until(lambda: "skep" in tuned.get("configmap", listener)["metadata"]["labels"].values(), "the ConfigMap's label")
     until(lambda: tuned.get("service", LONG_NAME), "the Service")
     until(lambda: tuned.get("deployment", listener)["spec"]["revisionHistoryLimit"] == 1, "the Deployment")
-
-
-def test_a_changed_spec_replaces_the_listener(tuned):
-    before = tuned.listener["metadata"]["uid"]
-    tuned.patch({"sandbox": {"hostname": "renamed"}})
-    assert tuned.listener["metadata"]["uid"] != before
-    assert tuned.ssh("hostname").stdout == "renamed\n"
-    assert tuned.status["observedGeneration"] == 2
 
 
 def test_deleting_leaves_only_the_evidence_which_a_successor_takes_up(honeypots, hp, marker):

@@ -151,8 +151,6 @@ def tiny(module_honeypots):
         hp = module_honeypots(spec(existingClaim="tiny"), namespace=namespace, wait=False)
         assert "Read-only" in hp.wait("Ready", "False", "VolumeUnwritable")["message"]
         lab("node", "mount", "-o", "remount,rw", path)
-        # A pod that started on a read-only volume does not see it become writable.
-        hp.kubectl("delete", "pod", hp.listener["metadata"]["name"])
         yield hp.wait_ready(), evidence
 
 

@@ -9,7 +9,8 @@ from collections import Counter
 
 import pytest
 
-from support import ROOT, get, kubectl, of_type, run, skep, until, visits
+from support import NODE, ROOT, VISITOR, get, kubectl, of_type, run, skep, until, visits
+from support.proxy import tinyproxy
 from support.reading import background, check_against_schemas
 
 
@@ -53,6 +54,26 @@ def test_sessions_and_show_tell_what_happened(visited):
     assert "│ by-agent" in hp.skep("show", sessions["mcp"].id).stdout
     assert "\ntyped-here\n" in hp.skep("replay", sessions["terminal"].id).stdout
     assert readers(hp) == []
+
+
+def test_the_cluster_is_reached_wherever_kubectl_reaches_it(visited, tmp_path):
+    hp, dead = visited[0], f"{VISITOR}:1"
+    config = json.loads(kubectl("config", "view", "--raw", "--minify", "--flatten", "-o", "json"))
+    with tinyproxy(VISITOR, tmp_path, {"kubernetes.default.svc": NODE}) as proxy:
+        # Only the proxy knows this name.
+        hidden = {"server": "https://kubernetes.default.svc:6443"}
+        for cluster, variables, works in [
+            ({}, {"HTTPS_PROXY": f"http://{dead}", "NO_PROXY": f"other.test,{NODE}"}, True),
+            ({}, {"https_proxy": dead, "no_proxy": "10.200.0.0/24,"}, True),
+            ({}, {"HTTPS_PROXY": f"http://{dead}", "NO_PROXY": "other.test"}, False),
+            (hidden, {"HTTPS_PROXY": proxy}, True),
+            ({**hidden, "proxy-url": proxy}, {"HTTPS_PROXY": dead, "NO_PROXY": "*"}, True),
+        ]:
+            entry = {**config["clusters"][0], "cluster": config["clusters"][0]["cluster"] | cluster}
+            (tmp_path / "config").write_text(json.dumps({**config, "clusters": [entry]}))
+            env = {"PATH": os.environ["PATH"], "KUBECONFIG": str(tmp_path / "config"), **variables}
+            outcomes = [run("kubectl", "version", env=env, check=False), hp.skep("sessions", env=env, check=False)]
+            assert [done.returncode == 0 for done in outcomes] == [works] * 2, (variables, outcomes)
 
 
 def test_every_changed_file_is_listed_and_can_be_fetched(visited, tmp_path):
@@ -115,7 +136,7 @@ def test_tail_gives_each_event_once_also_across_a_restart(visited, marker):
             visits.execute(client, f"echo {marker}-1")
             until(lambda: of_type(followed(), "command.finished"), "a command of a session that is still open")
         first = hp.evidence.sealed(f"{marker}-1")
-        hp.patch({"limits": {"commandTimeout": "40s"}})
+        hp.patch({"evidence": {"retention": "29d"}})
         hp.ssh(f"echo {marker}-2")
         second = hp.evidence.sealed(f"{marker}-2")
         until(lambda: of_type(followed(), "session.closed", session=second.id), "the second session's end")

@@ -54,6 +54,16 @@ def test_every_event_has_the_source_that_a_trusted_proxy_names(proxied, marker, 
     assert events[0]["proxy"] == PROXY
 
 
+@pytest.mark.parametrize("header", [v1, v2])
+def test_a_header_that_is_held_until_the_client_speaks_is_still_read(proxied, marker, header):
+    with proxied.connect(source=PROXY) as raw:
+        # As a client that waits for the banner, behind a balancer that waits for the client.
+        assert raw.recv(8, socket.MSG_PEEK) == b"SSH-2.0-"
+        raw.sendall(header("198.51.100.6"))
+        proxied.paramiko(marker, sock=raw).close()
+    assert {event["src_ip"] for event in proxied.evidence.sealed(marker).events()} == {"198.51.100.6"}
+
+
 def test_the_shell_sees_that_source_too(proxied, marker):
     with log_in(proxied, v1("198.51.100.8"), marker) as client:
         assert output(client, "echo $SSH_CLIENT") == "198.51.100.8 4000 22\n"

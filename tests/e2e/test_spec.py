@@ -60,6 +60,9 @@ REFUSED = [
     ("{ssh: {}, internet: {fetch: {allow: [files.test]}}}", "an address or a CIDR"),
     ("{ssh: {}, internet: {fetch: {maxSize: 5}}}", "from 1Ki to 1Gi"),
     ("{ssh: {}, sandbox: {linger: 30}}", "duration with a unit"),
+    ("{ssh: {}, alerts: {webhookSecret: 'https://hooks.test/T0'}}", "a URL or a key goes into a Secret"),
+    ("{ssh: {}, internet: {fetch: {proxySecret: 'http://proxy.test'}}}", "a URL or a key goes into a Secret"),
+    ("{ssh: {hostKeySecret: /etc/ssh/key}}", "must be the name of an object"),
     ("{mcp: {path: mcp}}", "must start with /"),
 ]
 
@@ -68,6 +71,12 @@ REFUSED = [
 def test_a_bad_spec_is_refused_with_its_cause(spec, cause):
     refusal = run(*DRY_RUN, input=document(spec), check=False)
     assert refusal.returncode != 0 and cause in refusal.stderr
+
+
+@pytest.mark.parametrize(("field", "example"), [("limits.idleTimeout", "1h30m"), ("evidence.size", "32Mi")])
+def test_explain_gives_a_values_form_and_an_example(field, example):
+    text = kubectl("explain", f"honeypot.spec.{field}")
+    assert example in text and "<string>" in text
 
 
 @pytest.mark.parametrize("name", ["a" * 64, "1st", "a.b"])

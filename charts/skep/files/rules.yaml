@@ -21,7 +21,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} gives no shells. Its Contained condition says why."
+          summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} has sandboxes that are not proved closed, and gives no shells there. Its Contained condition says why."
       - alert: SkepNotRecording
         expr: max by (namespace, honeypot) (skep_recording) == 0
         for: 2m

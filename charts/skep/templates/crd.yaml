@@ -18,27 +18,21 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
-      priority: 0
       type: string
     - jsonPath: .status.conditions[?(@.type=="Contained")].status
       name: Contained
-      priority: 0
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
-      priority: 0
       type: string
     - jsonPath: .status.endpoints[?(@.protocol=="ssh")].address
       name: SSH
-      priority: 0
       type: string
     - jsonPath: .status.endpoints[?(@.protocol=="mcp")].address
       name: MCP
-      priority: 0
       type: string
     - jsonPath: .status.counts.sessions
       name: Sessions
-      priority: 0
       type: integer
     - jsonPath: .status.counts.warm
       name: Warm
@@ -54,7 +48,6 @@ spec:
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
-      priority: 0
       type: date
     name: v1alpha1
     schema:
@@ -143,6 +136,9 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: 'must be the name of an object in this namespace, in lower-case letters, digits, - and . ; a URL or a key goes into a Secret, as in: kubectl create secret generic NAME --from-literal=url=URL'
+                      rule: self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')
                 type: object
               evidence:
                 default: {}
@@ -153,6 +149,9 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: 'must be the name of an object in this namespace, in lower-case letters, digits, - and . ; a URL or a key goes into a Secret, as in: kubectl create secret generic NAME --from-literal=url=URL'
+                      rule: self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')
                   logFormat:
                     default: Skep
                     description: The form of the events on the listener's standard output.
@@ -261,7 +260,7 @@ spec:
                         type: integer
                       maxSize:
                         default: 32Mi
-                        description: The largest file. evidence.maxFileSize counts if it is lower.
+                        description: The largest file. evidence.maxFileSize counts if it is lower. It must be a size from 1Ki to 1Gi, with a unit, such as 48Gi.
                         pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -278,9 +277,12 @@ spec:
                         maxLength: 253
                         minLength: 1
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of an object in this namespace, in lower-case letters, digits, - and . ; a URL or a key goes into a Secret, as in: kubectl create secret generic NAME --from-literal=url=URL'
+                          rule: self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')
                       timeout:
                         default: 20s
-                        description: How long one file may take, with its redirects.
+                        description: How long one file may take, with its redirects. It must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero.
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
@@ -530,6 +532,12 @@ spec:
                     default: false
                     description: Accept that sandboxes reach their own node, which some network plugins always allow.
                     type: boolean
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: Added to sandbox pods, as gVisor needs. None may ask anything of the network plugin.
+                    type: object
                   files:
                     default: []
                     description: Bait, in place before a visitor arrives.
@@ -589,7 +597,7 @@ spec:
                     type: string
                   linger:
                     default: 0s
-                    description: How long a pod is kept for a visitor who has left a process running or a job scheduled.
+                    description: How long a pod is kept for a visitor who has left a process running or a job scheduled. It must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
@@ -609,7 +617,7 @@ spec:
                         minimum: 1
                         type: integer
                       disk:
-                        description: The size of the disk, from 2Gi to 1024Ti.
+                        description: The size of the disk, from 2Gi to 1024Ti. It must be a size from 2Gi to 1024Ti, with a unit, such as 48Gi.
                         pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -632,7 +640,7 @@ spec:
                         - message: must be a release of Linux 3 or later as uname -r prints it, such as 6.1.0-28-amd64
                           rule: self.matches('^([3-9]|[1-9][0-9])[.][0-9]+[.][0-9]+[a-zA-Z0-9._+~-]*$')
                       memory:
-                        description: The memory that is installed, from 128Mi to 64Ti.
+                        description: The memory that is installed, from 128Mi to 64Ti. It must be a size from 128Mi to 64Ti, with a unit, such as 48Gi.
                         pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -706,7 +714,7 @@ spec:
                     type: array
                   remember:
                     default: 0s
-                    description: A source that returns within this finds its files again, in a new pod.
+                    description: A source that returns within this finds its files again, in a new pod. It must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
@@ -937,6 +945,9 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: 'must be the name of an object in this namespace, in lower-case letters, digits, - and . ; a URL or a key goes into a Secret, as in: kubectl create secret generic NAME --from-literal=url=URL'
+                      rule: self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')
                   logins:
                     default:
                     - action: Accept
@@ -1074,7 +1085,7 @@ spec:
                 items:
                   properties:
                     address:
-                      description: host:port of the balancer once there is one, and otherwise of the Service.
+                      description: 'The host:port that a visitor dials: the balancer''s, else the listener''s node''s, else the Service''s.'
                       type: string
                     nodePort:
                       description: The port on the listener's node, for a NodePort or LoadBalancer Service.

@@ -7,6 +7,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 
 use crate::Locked;
+use crate::api::additions::WholeStatus;
 use crate::api::{ListenerStatus, Verdict, names};
 use crate::metrics::{self, listener::ListenerMetrics};
 use crate::pods::Pool;
@@ -17,6 +18,8 @@ pub(super) struct Health {
     /// Why the volume cannot be opened.
     obstacle: Mutex<Option<Verdict>>,
     serving: OnceLock<(Arc<Hub>, Arc<Pool>)>,
+    /// Of the spec that is in force.
+    generation: Mutex<Option<i64>>,
     /// Which long-lived task has ended.
     failure: OnceLock<String>,
 }
@@ -30,6 +33,10 @@ impl Health {
 
     pub fn serving(&self, hub: Arc<Hub>, pool: Arc<Pool>) {
         let _ = self.serving.set((hub, pool));
+    }
+
+    pub fn runs(&self, generation: Option<i64>) {
+        *self.generation.locked() = generation;
     }
 
     pub fn failed(&self, failure: &str) {
@@ -50,7 +57,7 @@ impl Health {
         Router::new()
             .route("/healthz", get(alive))
             .route("/readyz", get(ready))
-            .route("/status", get(async move || Json(self.status())))
+            .route("/status", get(async move || Json(self.whole_status())))
             .fallback_service(metrics::router(metrics.registry.clone()))
     }
 
@@ -61,6 +68,12 @@ impl Health {
             None => Err((StatusCode::SERVICE_UNAVAILABLE, "the listener is still waiting for its volume".into())),
         };
         Router::new().route(names::ALERT_TEST_PATH, post(test))
+    }
+
+    fn whole_status(&self) -> WholeStatus {
+        // Read first, so that no verdict is older than the generation that it goes with.
+        let generation = *self.generation.locked();
+        WholeStatus { released: self.status(), generation }
     }
 
     fn status(&self) -> ListenerStatus {

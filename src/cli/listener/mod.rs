@@ -1,5 +1,6 @@
 //! `skep listener`: wires one Honeypot's store, pods and protocols together, and stops them in order.
 
+mod changes;
 mod health;
 mod supervisor;
 mod upkeep;
@@ -13,6 +14,7 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
+use self::changes::{Follower, Interpreter};
 use self::health::Health;
 use self::supervisor::Supervisor;
 use super::socket::listen;
@@ -20,13 +22,10 @@ use crate::api::additions::WholeConfig;
 use crate::api::{Verdict, names};
 use crate::event::Reason;
 use crate::evidence::store::{OpenError, Store};
-use crate::internet::{Internet, Surroundings};
 use crate::metrics::listener::ListenerMetrics;
 use crate::outputs::lines::STDOUT;
-use crate::pods::description::Individual;
 use crate::pods::{self, Pool};
 use crate::session::Hub;
-use crate::session::context::World;
 use crate::{mcp, ssh};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -54,6 +53,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let metrics = Arc::new(ListenerMetrics::new(&config.released.name, &reasons)?);
     let health = Arc::new(Health::default());
     let mut told_to_stop = std::pin::pin!(super::signals::termination()?);
+    health.runs(config.generation);
     allow_many_descriptors();
     let mut supervisor = Supervisor::default();
     supervisor
@@ -91,12 +91,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
 async fn start(
     args: &Args,
-    WholeConfig { released: config, additions, fetcher }: WholeConfig,
+    whole: WholeConfig,
     metrics: Arc<ListenerMetrics>,
-    health: &Health,
+    health: &Arc<Health>,
     supervisor: &mut Supervisor,
 ) -> anyhow::Result<(Arc<Hub>, Arc<Pool>)> {
-    let config = Arc::new(config);
     // The lock comes first: until it is held, the pods and the unsealed sessions may be another listener's.
     let store = loop {
         match Store::open(Path::new(names::EVIDENCE_DIR), &args.pod_name) {
@@ -109,22 +108,16 @@ async fn start(
         sleep(RETRY).await;
     };
     let client = pods::client().await.context("cannot make a Kubernetes client")?;
-    let individual = Individual::kept_in(&store.private()).context("cannot keep the machine's description")?;
-    let mut description = individual.describe(&config.spec, &additions);
-    let surroundings = Surroundings {
-        private: &store.private(),
-        seed: description.seed,
-        fetcher: fetcher.map(|address| (address, names::FETCHER_PORT).into()),
-        max_file_size: *config.spec.evidence.max_file_size,
-    };
-    let internet = additions.internet.as_ref().map(|spec| Internet::new(spec, surroundings).map(Arc::new));
-    let internet = internet.transpose().context("cannot set up the simulated internet")?;
-    description.authority = internet.as_ref().map(|internet| internet.authority());
-    let world = World { seed: description.seed, internet };
-    let pool = Pool::describing(description, client, config.clone(), metrics.clone(), &args.pod_ip).await;
-    let hub = Hub::printing_to(STDOUT.clone(), config.clone(), &additions, world, store, metrics, pool.clone());
+    let mut interpreter = Interpreter::new(store.private())?;
+    let (design, world) = interpreter.interpret(&whole)?;
+    let config = design.config.clone();
+    let pool = Pool::designed(design, client.clone(), metrics.clone(), &args.pod_ip).await;
+    let hub = Hub::printing_to(STDOUT.clone(), config.clone(), &whole.additions, world, store, metrics, pool.clone());
     hub.registry.recover(Reason::Interrupted, pool.orphans()).context("cannot list the unsealed sessions")?;
     supervisor.spawn("pool", pool.clone().run());
+    let follower =
+        Follower { current: whole, interpreter, hub: hub.clone(), pool: pool.clone(), health: health.clone() };
+    supervisor.spawn("changes", follower.follow(pods::configurations(client, &config.sandbox_namespace)));
     supervisor.spawn("upkeep", upkeep::watch_volume(hub.clone()));
     supervisor.spawn("retention", upkeep::retain(hub.clone()));
     if config.spec.alerts.webhook_secret.is_some() {

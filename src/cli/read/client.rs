@@ -6,8 +6,9 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::time::{sleep, timeout};
 
-use super::cluster::{Cluster, has_status};
+use super::cluster::Cluster;
 use super::{print, reader};
+use crate::cli::call::has_status;
 use crate::review::client::Client;
 
 /// A listener that has just started needs a moment to open its port.

@@ -2,20 +2,17 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{Api, DeleteParams, ListParams};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use tokio::io::DuplexStream;
-use tokio::time::timeout;
 
 use crate::Locked;
 use crate::api::names::{REVIEW_PORT, listener_selector};
-
-const CALL_DEADLINE: Duration = Duration::from_secs(20);
+use crate::cli::call::{call, has_status};
+use crate::cli::kubeconfig;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Evidence")]
@@ -50,9 +47,8 @@ impl Cluster {
             !honeypot.is_empty() && honeypot.len() <= 63 && honeypot.bytes().all(valid),
             "{honeypot:?} is not a Honeypot's name; to read a copy, give --dir PATH"
         );
-        let config = config(&access).await.context("cannot use the kubeconfig")?;
-        let namespace = access.namespace.unwrap_or_else(|| config.default_namespace.clone());
-        let kube = config.try_into().context("cannot use the kubeconfig")?;
+        let kube = kubeconfig::connect(access.kubeconfig.as_ref(), access.context.as_ref()).await?;
+        let namespace = access.namespace.unwrap_or_else(|| kube.default_namespace().into());
         Ok(Arc::new(Self { kube, namespace, honeypot, image: access.image, reader: Mutex::default() }))
     }
 
@@ -100,45 +96,7 @@ impl Cluster {
     }
 }
 
-async fn config(access: &Access) -> anyhow::Result<Config> {
-    let options = KubeConfigOptions { context: access.context.clone(), ..KubeConfigOptions::default() };
-    Ok(match &access.kubeconfig {
-        Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-        None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
-        None => match Config::from_kubeconfig(&options).await {
-            Ok(config) => config,
-            Err(error) => Config::incluster().map_err(|_| error)?,
-        },
-    })
-}
-
 pub fn is_running(pod: &Pod) -> bool {
     let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
     containers.any(|container| container.state.as_ref().is_some_and(|state| state.running.is_some()))
-}
-
-/// One call to the API server, with a deadline.
-pub async fn call<T>(what: &str, call: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
-    let outcome = match timeout(CALL_DEADLINE, call).await {
-        Ok(Err(kube::Error::Api(status))) => Err(Refused { code: status.code, message: status.message }.into()),
-        Ok(Err(kube::Error::UpgradeConnection(kube::client::UpgradeConnectionError::ProtocolSwitch(code)))) => {
-            Err(Refused { code: code.as_u16(), message: code.to_string() }.into())
-        }
-        Ok(outcome) => outcome
-            .map_err(|error| anyhow!("{}", anyhow::Error::from(error).root_cause()))
-            .context("no answer from the cluster"),
-        Err(_) => Err(anyhow!("no answer from the cluster in {CALL_DEADLINE:?}")),
-    };
-    outcome.with_context(|| format!("cannot {what}"))
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-struct Refused {
-    code: u16,
-    message: String,
-}
-
-pub fn has_status(error: &anyhow::Error, code: u16) -> bool {
-    error.downcast_ref::<Refused>().is_some_and(|refused| refused.code == code)
 }

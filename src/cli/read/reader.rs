@@ -1,5 +1,6 @@
 //! The temporary pod that reads a volume when there is no listener, and `skep reader`, which runs in it.
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
@@ -12,11 +13,12 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep};
 
-use super::cluster::{Cluster, call, has_status, is_running};
+use super::cluster::{Cluster, is_running};
 use crate::Locked;
 use crate::api::names::{
     self, COMPONENT_LABEL, EVIDENCE_DIR, IMAGE_ANNOTATION, LISTENER_UID, PULL_SECRETS_ANNOTATION, REVIEW_PORT,
 };
+use crate::cli::call::{call, has_status};
 use crate::review::client::Client;
 
 const READS_LABEL: &str = "skep.dev/reads";
@@ -84,11 +86,16 @@ async fn describe(cluster: &Cluster) -> anyhow::Result<Pod> {
     let holders = cluster.pods_labelled(&names::listener_selector(honeypot)).await?;
     let node = holders.into_iter().filter(|pod| !has_ended(pod)).find_map(|pod| pod.spec?.node_name);
 
+    let has_own_ids = listener.security_context.map(|context| context.run_as_user.is_some());
+    let id =
+        has_own_ids.unwrap_or(noted(names::PLATFORM_IDS_ANNOTATION).as_deref() != Some("true")).then_some(LISTENER_UID);
+    let labels = [(COMPONENT_LABEL, "reader"), (READS_LABEL, honeypot)];
     let stem = honeypot.get(..48).unwrap_or(honeypot).trim_end_matches(['-', '.']);
     Ok(serde_json::from_value(json!({
         "metadata": {
             "name": format!("{stem}-reader-{}", hex::encode(rand::random::<[u8; 3]>())),
-            "labels": {COMPONENT_LABEL: "reader", READS_LABEL: honeypot},
+            "labels": BTreeMap::from_iter(labels.into_iter().chain(names::NO_SIDECAR_LABELS)),
+            "annotations": BTreeMap::from(names::NO_SIDECAR_ANNOTATIONS),
             "ownerReferences": claim.owner_ref(&()).as_slice(),
         },
         "spec": {
@@ -101,8 +108,8 @@ async fn describe(cluster: &Cluster) -> anyhow::Result<Pod> {
             "imagePullSecrets": listener.image_pull_secrets.map_or(json!(secrets), |own| json!(own)),
             "securityContext": {
                 "runAsNonRoot": true,
-                "runAsUser": LISTENER_UID,
-                "runAsGroup": LISTENER_UID,
+                "runAsUser": id,
+                "runAsGroup": id,
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             "containers": [{

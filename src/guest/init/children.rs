@@ -9,6 +9,7 @@ use std::sync::Mutex;
 
 use rustix::process::{Pid, Signal};
 
+use super::hold;
 use crate::Locked;
 use crate::guest::accounts::Account;
 use crate::guest::petition::Job;
@@ -20,6 +21,7 @@ pub struct Children(Mutex<State>);
 #[derive(Default)]
 struct State {
     is_halted: bool,
+    is_held: bool,
     running: HashMap<u32, Kin>,
 }
 
@@ -62,7 +64,12 @@ impl Children {
         if state.is_halted {
             return Err(io::Error::other("the system is going down"));
         }
-        sys::launch(&launch).inspect(|pid| drop(state.running.insert(*pid, kin)))
+        let pid = sys::launch(&launch)?;
+        state.running.insert(pid, kin);
+        if state.is_held {
+            hold::signal_all(Signal::STOP);
+        }
+        Ok(pid)
     }
 
     /// Starts a job whose output nobody reads.
@@ -78,6 +85,10 @@ impl Children {
 
     pub fn halt(&self) {
         self.0.locked().is_halted = true;
+    }
+
+    pub fn set_held(&self, is_held: bool) {
+        self.0.locked().is_held = is_held;
     }
 
     pub fn is_running(&self, pid: u32) -> bool {

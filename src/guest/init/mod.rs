@@ -14,6 +14,7 @@ mod filter;
 mod foreground;
 mod furnish;
 mod handover;
+mod hold;
 mod internet;
 mod notifier;
 mod prepare;
@@ -33,11 +34,12 @@ use std::time::{Duration, Instant};
 use std::{env, io};
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::process::{DumpableBehavior, Resource, Rlimit, Signal, WaitOptions};
 
 use self::arrival::Reception;
 use self::caller::Identity;
 use self::cron::Jobs;
+use self::hold::{Hold, signal_all};
 use self::notifier::Events;
 use self::shared::Shared;
 use super::accounts::Account;
@@ -94,7 +96,7 @@ pub fn run() -> io::Result<()> {
         }
     };
     let (reception, leaders, dying) = (Some(reception), HashMap::new(), Vec::new());
-    let mut init = Init { link, events, shared, reception, jobs, account: None, leaders, dying };
+    let mut init = Init { link, events, shared, reception, jobs, account: None, leaders, dying, hold: None };
     loop {
         while let Some(request) = init.link.take()? {
             init.serve(request)?;
@@ -125,6 +127,7 @@ struct Init {
     account: Option<Account>,
     leaders: HashMap<u32, Channel>,
     dying: Vec<Dying>,
+    hold: Option<Hold>,
 }
 
 /// Killed processes whose end is awaited: one group, or with `None` all.
@@ -199,6 +202,16 @@ impl Init {
                 // A decoy that was killed may not have been reaped yet.
                 self.reap()?;
                 yes_or_no(id, !self.is_busy() && !self.shared.is_touched() && !arrival::was_read_of(&self.shared))
+            }
+            Request::Hold => {
+                self.shared.children.set_held(true);
+                self.hold.get_or_insert_with(Hold::begin).renew();
+                return Ok(());
+            }
+            Request::Release => {
+                self.shared.children.set_held(false);
+                self.hold.take().into_iter().for_each(Hold::release);
+                return Ok(());
             }
             Request::Halt => return self.halt(),
         };
@@ -284,9 +297,4 @@ impl Init {
 
 fn yes_or_no(id: u32, yes: bool) -> Reply {
     Reply::Answer { id, answer: if yes { Answer::Yes } else { Answer::No } }
-}
-
-/// `kill(-1)`: every process but init, and none can fork its way out.
-fn signal_all(signal: Signal) {
-    let _ = rustix::process::kill_process_group(Pid::INIT, signal);
 }

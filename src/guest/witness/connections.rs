@@ -231,7 +231,7 @@ mod tests {
         let mut connections = Connections::default();
         connections.open.insert(1, Connection::new(far, None));
         connections.obey(Order::Input { channel: 1, data: vec![0; WINDOW as usize].into() });
-        (connections, client, Stream::accept(witness).unwrap(), listener)
+        (connections, client, Stream::new(super::super::exec::Exec::accept(witness).unwrap(), 0), listener)
     }
 
     #[test]

@@ -8,7 +8,9 @@ mod channel;
 mod connections;
 mod disk;
 mod dns;
+mod exec;
 mod files;
+mod leash;
 mod limits;
 mod network;
 mod probe;
@@ -32,12 +34,12 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Resource, Rlimit};
 
 use self::backlog::Backlog;
+use self::exec::Exec;
 use self::files::{Files, Tree};
 use self::limits::Limits;
 use self::recorder::Recorder;
 use self::server::Server;
 use self::shared::Shared;
-use self::stream::Stream;
 use self::wake::Bell;
 use super::error::Doing;
 use super::link::{HANDOVER_SOCKET, Handover, Link};
@@ -117,8 +119,8 @@ pub fn run() -> io::Result<()> {
             shared.backlog.bell.silence();
             server.hurry_evidence();
         }
-        if attached && let Ok(stream) = attaching.accept().and_then(|(socket, _)| Stream::accept(socket)) {
-            server.attach(stream);
+        if attached && let Ok(exec) = attaching.accept().and_then(|(socket, _)| Exec::accept(socket)) {
+            server.attach(exec);
         }
         if terminated && rustix::io::read(&terminate, &mut [0; 128]).is_ok() && server.may_terminate() {
             return Ok(());

@@ -11,6 +11,8 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::channel::Pipes;
 use super::connections::Connections;
+use super::exec::Exec;
+use super::leash::Leash;
 use super::limits::Limits;
 use super::probe::Probe;
 use super::shared::Shared;
@@ -22,13 +24,16 @@ use crate::guest::link::{Link, Reply, Request};
 use crate::guest::poll::{is_ready, wait};
 use crate::wire::description::{Arrival, Description};
 use crate::wire::{
-    Answer, Channel, EVIDENCE_CHANNEL, Ending, Exit, Gap, Observation, Order, Question, Raw, Report, Spawn, VERSION,
+    Answer, Channel, EVIDENCE_CHANNEL, Ending, Exit, Gap, HOLD_LIMIT, Observation, Order, Question, Raw, Report, Spawn,
+    VERSION,
 };
 
 /// How often the limits are checked during a visit.
 const TICK: Duration = Duration::from_millis(50);
-/// How long a visitor's processes may run while no listener is heard from. One that works pings every 5 s.
-const UNATTENDED_LIMIT: Duration = Duration::from_secs(30);
+/// How long a visitor's processes are kept while no listener is heard from: longer than one tries to resume.
+const UNATTENDED_LIMIT: Duration = HOLD_LIMIT.saturating_add(Duration::from_secs(30));
+/// The most exec streams that have yet to say what they are for. The oldest goes first.
+const MAX_NEWCOMERS: usize = 4;
 /// How long init gets to stop the visitor before the box is given up.
 const HALT_PATIENCE: Duration = Duration::from_secs(10);
 /// How long the listener gets to take what a stopped visitor's connections still hold.
@@ -50,6 +55,8 @@ pub struct Server {
     terminals: OwnedFd,
     limits: Limits,
     stream: Option<Stream>,
+    newcomers: Vec<Exec>,
+    leash: Leash,
     attended_at: Instant,
     next_tick: Instant,
     channels: BTreeMap<Channel, Pipes>,
@@ -71,6 +78,8 @@ impl Server {
             terminals,
             limits,
             stream: None,
+            newcomers: Vec::new(),
+            leash: Leash::default(),
             attended_at: Instant::now(),
             next_tick: Instant::now(),
             channels: BTreeMap::new(),
@@ -88,6 +97,7 @@ impl Server {
         let has_room = self.stream.as_ref().is_some_and(Stream::has_room);
         (self.init.iter().map(|init| (init.as_fd(), PollFlags::IN)))
             .chain(self.stream.iter().flat_map(Stream::interests))
+            .chain(self.newcomers.iter().flat_map(|exec| exec.interests(false)))
             .chain(self.channels.values().flat_map(move |pipes| pipes.interests(has_room)))
             .chain(self.connections.interests(has_room))
             .chain(self.probes.iter().flat_map(Probe::interests))
@@ -101,9 +111,41 @@ impl Server {
         Some(deadline.saturating_duration_since(Instant::now()))
     }
 
-    pub fn attach(&mut self, stream: Stream) {
-        self.detach();
-        self.stream = Some(stream);
+    pub fn attach(&mut self, exec: Exec) {
+        self.newcomers.insert(0, exec);
+        self.newcomers.truncate(MAX_NEWCOMERS);
+    }
+
+    /// A new exec stream's first order says whether it replaces the conversation, or carries it on.
+    fn hear_newcomers(&mut self) {
+        for mut exec in std::mem::take(&mut self.newcomers) {
+            let mut length = 0;
+            match exec.fill().and_then(|()| exec.take(&mut length)) {
+                Ok(None) => self.newcomers.push(exec),
+                Ok(Some(Order::Resume { received })) => {
+                    self.leash.forget();
+                    Stream::resume(self.stream.as_mut(), exec, received);
+                }
+                Ok(Some(order)) => {
+                    self.detach();
+                    self.stream = Some(Stream::new(exec, length));
+                    self.obey(order);
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Has the box held still, or let go, as its proof requires. A hold is renewed at each tick, since a program can
+    /// arrange to be continued.
+    fn mind_proof(&mut self, is_tick: bool) {
+        if self.stream.as_ref().is_none_or(Stream::is_broken) {
+            self.leash.forget();
+        }
+        self.leash.is_on |= self.stream.as_ref().is_some_and(|stream| stream.is_resumable);
+        if self.session.is_some() && self.phase == Phase::Running {
+            self.leash.request(Instant::now(), is_tick).inspect(|request| _ = self.ask(request, &[]));
+        }
     }
 
     /// Queues what has been observed, ahead of whatever is reported next.
@@ -134,6 +176,7 @@ impl Server {
         if self.hear_init().is_err() {
             self.lose_box();
         }
+        self.hear_newcomers();
         if self.hear_listener().is_err() {
             self.detach();
         }
@@ -155,6 +198,7 @@ impl Server {
         if self.speak(is_tick).is_err() {
             self.detach();
         }
+        self.mind_proof(is_tick);
     }
 
     /// With no listener, they are closed.
@@ -305,13 +349,13 @@ impl Server {
     fn hear_listener(&mut self) -> io::Result<()> {
         self.stream.as_mut().map(Stream::fill).transpose()?;
         while let Some(order) = self.stream.as_mut().map(Stream::take).transpose()?.flatten() {
-            self.attended_at = Instant::now();
             self.obey(order);
         }
         Ok(())
     }
 
     fn obey(&mut self, order: Order) {
+        self.attended_at = Instant::now();
         let Some(order) = self.connections.obey(order) else { return };
         match order {
             Order::Hello { acked, .. } => {
@@ -338,6 +382,7 @@ impl Server {
             Order::Claim { session, user } => self.claim(session, user),
             Order::Spawn(spawn) => {
                 let channel = spawn.channel;
+                self.mind_proof(false);
                 if let Err(error) = self.spawn(spawn) {
                     self.report(Report::SpawnFailed { channel, message: error.to_string() });
                 }
@@ -368,6 +413,8 @@ impl Server {
             Order::Crowded(is_crowded) => self.shared.is_crowded.store(is_crowded, Ordering::Relaxed),
             Order::Offline => self.shared.is_offline.store(true, Ordering::Relaxed),
             Order::Ping => self.report(Report::Pong),
+            Order::Proved => self.leash.proved(),
+            Order::Received { .. } | Order::Resume { .. } => {}
         }
     }
 
@@ -400,6 +447,7 @@ impl Server {
         let request = match question {
             Question::IsDirectory { path } => Request::IsDirectory { id, path },
             Question::Interfaces => {
+                self.leash.examined(Instant::now());
                 return match interfaces::list() {
                     Ok(found) => self.report(Report::Answer { id, answer: Answer::Interfaces(found) }),
                     Err(error) => self.fail(&format!("listing the network interfaces: {error}")),

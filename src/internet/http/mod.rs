@@ -8,6 +8,7 @@ mod url;
 use std::io;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use futures::{FutureExt, TryStreamExt};
 use http_body_util::combinators::BoxBody;
@@ -37,7 +38,7 @@ const FILE_PIECE: usize = 128 * 1024;
 type Payload = BoxBody<Bytes, io::Error>;
 
 pub(super) struct Web {
-    pub sites: Sites,
+    pub sites: ArcSwap<Sites>,
     pub fetching: Option<Fetching>,
 }
 
@@ -97,7 +98,8 @@ impl Web {
             url,
             ..HttpRequest::default()
         };
-        let (page, mut real) = (self.sites.find(&event.url), None);
+        let sites = self.sites.load_full();
+        let (page, mut real) = (sites.find(&event.url), None);
         if let Some(fetching) = self.fetching.as_ref().filter(|_| is_plain_get && page.is_none()) {
             match fetching.fetch(&event.url, &call).await {
                 Ok(fetched) => real = Some(fetched),

@@ -6,7 +6,9 @@ use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use serde_json::{Value, json};
 
-use super::{Child, owner, pod_labels, pull_secret_name, restricted_container, selector};
+use super::{
+    Child, cluster_dns_rule, owner, pod_metadata, pull_secret_name, restricted_container, restricted_pod, selector,
+};
 use crate::api::internet::FetchSpec;
 use crate::api::{Honeypot, names};
 use crate::internet::fetch::addresses::PUBLIC;
@@ -32,7 +34,7 @@ pub fn fetcher(valid @ Valid { id, additions, .. }: &Valid, settings: &Settings)
         "strategy": {"type": "Recreate"},
         "revisionHistoryLimit": 1,
         "selector": {"matchLabels": own},
-        "template": {"metadata": {"labels": pod_labels(id, names::FETCHER_COMPONENT)}, "spec": pod(valid, spec, settings)},
+        "template": {"metadata": pod_metadata(id, names::FETCHER_COMPONENT, &[]), "spec": pod(valid, spec, settings)},
     }});
     Some(Fetcher {
         policy: Child::new::<NetworkPolicy>(id, here, &name, policy(id, spec)).owned_by(honeypot()),
@@ -45,10 +47,6 @@ pub fn fetcher(valid @ Valid { id, additions, .. }: &Valid, settings: &Settings)
 fn policy(id: &Identity, spec: &FetchSpec) -> Value {
     let block = |range: &IpNet| json!({"ipBlock": {"cidr": range}});
     let public = PUBLIC.iter().map(|(range, reserved)| json!({"ipBlock": {"cidr": range, "except": reserved}}));
-    let cluster_dns = json!({
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "kube-system"}},
-        "podSelector": {"matchLabels": {"k8s-app": "kube-dns"}},
-    });
     let infrastructure: Vec<_> = spec.infrastructure.iter().map(block).collect();
     json!({"spec": {
         "podSelector": {"matchLabels": selector(id, names::FETCHER_COMPONENT)},
@@ -59,14 +57,14 @@ fn policy(id: &Identity, spec: &FetchSpec) -> Value {
         }],
         "egress": [
             {"to": public.chain(spec.allow.iter().map(block)).collect::<Vec<_>>(), "ports": [{"protocol": "TCP"}]},
-            {"to": [cluster_dns], "ports": [{"protocol": "UDP", "port": 53}, {"protocol": "TCP", "port": 53}]},
+            cluster_dns_rule(),
             // A rule with no peers would admit all.
             (!infrastructure.is_empty()).then(|| json!({"to": infrastructure})),
         ],
     }})
 }
 
-fn pod(Valid { spec: honeypot, .. }: &Valid, spec: &FetchSpec, settings: &Settings) -> Value {
+fn pod(Valid { spec: honeypot, platform, .. }: &Valid, spec: &FetchSpec, settings: &Settings) -> Value {
     let mut command = vec![names::SKEP_BINARY.into(), "fetcher".into(), format!("--timeout={}", spec.timeout)];
     command.extend(spec.allow.iter().map(|range| format!("--allow={range}")));
     command.extend(spec.proxy_secret.as_ref().map(|_| format!("--proxy-file={}/url", names::PROXY_DIR)));
@@ -81,12 +79,8 @@ fn pod(Valid { spec: honeypot, .. }: &Valid, spec: &FetchSpec, settings: &Settin
         "nodeSelector": Some(&honeypot.listener.node_selector).filter(|terms| !terms.is_empty()),
         "tolerations": Some(&honeypot.listener.tolerations).filter(|tolerations| !tolerations.is_empty()),
         "imagePullSecrets": Some(pull_secrets).filter(|secrets| !secrets.is_empty()),
-        "securityContext": {
-            "runAsNonRoot": true,
-            "runAsUser": names::LISTENER_UID,
-            "runAsGroup": names::LISTENER_UID,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "priorityClassName": platform.listener_priority_class,
+        "securityContext": restricted_pod(platform),
         "containers": [{
             "name": names::FETCHER_COMPONENT,
             "image": settings.image,

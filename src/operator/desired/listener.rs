@@ -4,7 +4,6 @@ use std::net::IpAddr;
 
 use k8s_openapi::{
     api::{
-        apps::v1::Deployment,
         core::v1::{ConfigMap, Namespace, PersistentVolumeClaim, Secret, Service, ServiceAccount},
         networking::v1::NetworkPolicy,
     },
@@ -12,9 +11,8 @@ use k8s_openapi::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    Child, owner, pod_labels, pull_secret, pull_secret_name, restricted_container, sandboxes::POD_OWNER, selector,
-};
+use super::listener_pod::{deployment, pod_revision, ports};
+use super::{Child, owner, pull_secret, pull_secret_name, sandboxes::POD_OWNER, selector};
 use crate::{
     api::{Honeypot, HoneypotSpec, ListenerConfig, ServiceType, additions::WholeConfig, names},
     operator::{
@@ -24,9 +22,6 @@ use crate::{
     },
 };
 
-/// On a listener's pod: the fingerprint of its configuration, so that a change replaces it.
-pub const CONFIG_ANNOTATION: &str = "skep.dev/config";
-
 /// In the order of applying.
 pub struct Listener {
     pub service: Child,
@@ -35,16 +30,17 @@ pub struct Listener {
     pub account: Child,
     pub policy: Child,
     pub pull_secrets: Vec<Child>,
-    pub config: Child,
+    /// What a listener starts with, and its copy in the sandbox namespace, which a running one follows.
+    pub configs: [Child; 2],
     pub deployment: Child,
-    /// The value of [`CONFIG_ANNOTATION`].
+    /// The value of [`super::CONFIG_ANNOTATION`].
     pub revision: String,
 }
 
 /// The two UIDs are those that the API server gave to the sandbox namespace and to the pods' owner in it, as is
 /// the address of the fetcher's Service.
 pub fn listener(
-    Valid { id, spec, additions }: &Valid,
+    valid @ Valid { id, spec, additions, generation, platform }: &Valid,
     settings: &Settings,
     pull_secrets: &[Secret],
     namespace_uid: &str,
@@ -67,8 +63,17 @@ pub fn listener(
             block_owner_deletion: None,
         },
     };
-    let text = format!("{:#}", json!(WholeConfig { released: config.clone(), additions: additions.clone(), fetcher }));
-    let revision = fingerprint(&text);
+    let mut whole = WholeConfig {
+        released: config.clone(),
+        additions: additions.clone(),
+        fetcher,
+        sandbox_priority_class: platform.sandbox_priority_class.clone(),
+        generation: *generation,
+        revision: String::new(),
+    };
+    let revision = fingerprint(&format!("{}{}", whole.fixed_part(), pod_revision(valid, settings)));
+    whole.revision.clone_from(&revision);
+    let file = json!({"data": {names::CONFIG_FILE: format!("{:#}", json!(whole))}});
     let (here, name) = (Some(id.namespace.as_str()), names::listener(&id.name));
     let honeypot = || owner::<Honeypot>(&id.name, &id.uid, true);
 
@@ -79,14 +84,7 @@ pub fn listener(
                 .labelled(&spec.service.labels)
                 .owned_by(honeypot())
         },
-        claim: spec.evidence.existing_claim.is_none().then(|| Child {
-            annotations: [
-                (names::IMAGE_ANNOTATION.into(), config.image.clone()),
-                (names::PULL_SECRETS_ANNOTATION.into(), config.pull_secrets.join(",")),
-            ]
-            .into(),
-            ..Child::new::<PersistentVolumeClaim>(id, here, &names::evidence_claim(&id.name), claim(spec))
-        }),
+        claim: claim(valid, settings),
         // Foreground deletion takes a Honeypot's dependents at once, and the listener needs its token to the last.
         account: Child::new::<ServiceAccount>(id, here, &name, json!({})).owned_by(owner::<Namespace>(
             &config.sandbox_namespace,
@@ -95,18 +93,13 @@ pub fn listener(
         )),
         policy: Child::new::<NetworkPolicy>(id, here, &name, policy(id, spec)).owned_by(honeypot()),
         pull_secrets: pull_secrets.iter().map(|original| pull_secret(id, &id.namespace, original)).collect(),
-        config: Child::new::<ConfigMap>(id, here, &name, json!({"data": {names::CONFIG_FILE: text}}))
-            .owned_by(honeypot()),
-        deployment: Child::new::<Deployment>(id, here, &name, deployment(id, &config, &revision)).owned_by(honeypot()),
+        configs: [
+            Child::new::<ConfigMap>(id, here, &name, file.clone()).owned_by(honeypot()),
+            Child::new::<ConfigMap>(id, Some(&config.sandbox_namespace), names::LIVE_CONFIG, file),
+        ],
+        deployment: deployment(valid, settings, &revision),
         revision,
     }
-}
-
-/// The pod's ports, by name.
-fn ports(spec: &HoneypotSpec) -> impl Iterator<Item = (&'static str, u16)> {
-    let ssh = spec.ssh.as_ref().map(|_| ("ssh", names::SSH_PORT));
-    let mcp = spec.mcp.as_ref().map(|_| ("mcp", names::MCP_PORT));
-    ssh.into_iter().chain(mcp).chain([("metrics", names::METRICS_PORT), ("probe", names::PROBE_PORT)])
 }
 
 fn service(id: &Identity, spec: &HoneypotSpec) -> Value {
@@ -126,12 +119,22 @@ fn service(id: &Identity, spec: &HoneypotSpec) -> Value {
     }})
 }
 
-fn claim(spec: &HoneypotSpec) -> Value {
-    json!({"spec": {
+pub fn claim(Valid { id, spec, platform, .. }: &Valid, settings: &Settings) -> Option<Child> {
+    let pull_secrets: Vec<_> = settings.pull_secrets.iter().map(|name| pull_secret_name(name)).collect();
+    let body = json!({"spec": {
         "accessModes": ["ReadWriteOnce"],
         "storageClassName": spec.evidence.storage_class_name,
         "resources": {"requests": {"storage": spec.evidence.size}},
-    }})
+    }});
+    spec.evidence.existing_claim.is_none().then(|| Child {
+        annotations: [
+            (names::IMAGE_ANNOTATION.into(), settings.image.clone()),
+            (names::PULL_SECRETS_ANNOTATION.into(), pull_secrets.join(",")),
+            (names::PLATFORM_IDS_ANNOTATION.into(), platform.platform_user_ids.to_string()),
+        ]
+        .into(),
+        ..Child::new::<PersistentVolumeClaim>(id, Some(&id.namespace), &names::evidence_claim(&id.name), body)
+    })
 }
 
 /// Opens the listener's ports even in a namespace that denies by default. The probe port names no peers: a plugin
@@ -143,84 +146,6 @@ fn policy(id: &Identity, spec: &HoneypotSpec) -> Value {
         "policyTypes": ["Ingress"],
         "ingress": [{"ports": ports}],
     }})
-}
-
-fn deployment(id: &Identity, config: &ListenerConfig, revision: &str) -> Value {
-    let labels = pod_labels(id, names::LISTENER_COMPONENT);
-    let annotations = json!({
-        CONFIG_ANNOTATION: revision,
-        "prometheus.io/scrape": "true",
-        "prometheus.io/port": names::METRICS_PORT.to_string(),
-    });
-    json!({"spec": {
-        "replicas": 1,
-        "strategy": {"type": "Recreate"},
-        "revisionHistoryLimit": 1,
-        "selector": {"matchLabels": selector(id, names::LISTENER_COMPONENT)},
-        "template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod(config)},
-    }})
-}
-
-fn pod(config: &ListenerConfig) -> Value {
-    let ListenerConfig { name, spec, .. } = config;
-    let host_keys = spec.ssh.as_ref().and_then(|ssh| ssh.host_key_secret.as_ref());
-    let webhook = spec.alerts.webhook_secret.as_ref();
-    let mount = |name: &str, path: &str| json!({"name": name, "mountPath": path});
-    let from_field = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
-    let probe = |path: &str, period: u32| {
-        let get = json!({"path": path, "port": "metrics"});
-        json!({"httpGet": get, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": 6})
-    };
-    let ports: Vec<_> = ports(spec).map(|(name, port)| json!({"name": name, "containerPort": port})).collect();
-    let pull_secrets: Vec<_> = config.pull_secrets.iter().map(|name| json!({"name": name})).collect();
-    json!({
-        "serviceAccountName": names::listener(name),
-        "enableServiceLinks": false,
-        "terminationGracePeriodSeconds": names::LISTENER_GRACE_SECONDS,
-        "nodeSelector": Some(&spec.listener.node_selector).filter(|terms| !terms.is_empty()),
-        "tolerations": Some(&spec.listener.tolerations).filter(|tolerations| !tolerations.is_empty()),
-        "imagePullSecrets": Some(pull_secrets).filter(|secrets| !secrets.is_empty()),
-        "securityContext": {
-            "runAsNonRoot": true,
-            "runAsUser": names::LISTENER_UID,
-            "runAsGroup": names::LISTENER_UID,
-            "fsGroup": names::LISTENER_UID,
-            "fsGroupChangePolicy": "OnRootMismatch",
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-        "containers": [{
-            "name": names::LISTENER_CONTAINER,
-            "image": config.image,
-            "command": [names::SKEP_BINARY, "listener", "--config", format!("{}/{}", names::CONFIG_DIR, names::CONFIG_FILE)],
-            "env": [
-                from_field(names::POD_NAME_ENV, "metadata.name"),
-                from_field(names::POD_IP_ENV, "status.podIPs"),
-                // glibc makes up to eight for each of the node's cores, and each keeps the most that it ever held.
-                {"name": "MALLOC_ARENA_MAX", "value": "2"},
-            ],
-            "ports": ports,
-            "resources": spec.listener.resources.requirements(),
-            "readinessProbe": probe("/readyz", 2),
-            "livenessProbe": probe("/healthz", 20),
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-            "securityContext": restricted_container(),
-            "volumeMounts": [
-                mount("config", names::CONFIG_DIR),
-                mount("evidence", names::EVIDENCE_DIR),
-                host_keys.map(|_| mount("host-keys", names::HOST_KEY_DIR)),
-                webhook.map(|_| mount("webhook", names::WEBHOOK_DIR)),
-            ],
-        }],
-        "volumes": [
-            {"name": "config", "configMap": {"name": names::listener(name)}},
-            {"name": "evidence", "persistentVolumeClaim": {"claimName": spec.evidence_claim(name)}},
-            host_keys.map(|secret| json!({"name": "host-keys", "secret": {"secretName": secret, "defaultMode": 0o440}})),
-            webhook.map(|secret| json!({
-                "name": "webhook",
-                "secret": {"secretName": secret, "defaultMode": 0o440, "items": [{"key": "url", "path": "url"}]},
-            })),
-        ],
-    })
 }
 
 #[cfg(test)]
@@ -240,10 +165,44 @@ mod tests {
             "ignoreSources": ["192.0.2.7"],
             "sandbox": {"files": [{"path": "/a", "mode": 0o600, "owner": "b"}], "probeTargets": ["[::1]:80"]},
         });
-        let manifest = built(spec.clone()).config.manifest();
+        let manifest = built(spec.clone()).configs[0].manifest();
         let config: WholeConfig = serde_json::from_str(manifest["data"]["listener.json"].as_str().unwrap()).unwrap();
         assert_eq!(config.released.spec, checked("demo", spec).unwrap().spec);
         assert_eq!(config.additions.sandbox.files[0].owner.as_deref(), Some("b"));
+    }
+
+    #[test]
+    fn only_what_a_listener_cannot_take_in_place_changes_its_deployment() {
+        let deployment = |mut spec: Value| {
+            spec.as_object_mut().unwrap().entry("ssh").or_insert(json!({}));
+            built(spec).deployment.manifest()
+        };
+        for (change, restarts) in [
+            (json!({"ssh": {"logins": [], "serverVersion": "SSH-2.0-x", "port": 2}}), false),
+            (json!({"limits": {"idleTimeout": "1h"}, "alerts": {"events": []}, "ignoreSources": ["::1"]}), false),
+            (json!({"sandbox": {"image": "other", "files": [{"path": "/a"}], "machine": {"cpus": 3}}}), false),
+            (json!({"internet": {"sites": [{"url": "a.test"}]}, "service": {"type": "NodePort"}}), false),
+            (json!({"mcp": {}}), true),
+            (json!({"evidence": {"retention": "1d"}}), true),
+            (json!({"internet": {"fetch": {}}}), true),
+            (json!({"alerts": {"webhookSecret": "s"}}), true),
+        ] {
+            assert_eq!(deployment(change.clone()) != deployment(json!({})), restarts, "{change}");
+        }
+    }
+
+    #[test]
+    fn a_platform_gets_to_choose_the_ids_and_the_priorities() {
+        let mut valid = checked("demo", json!({"ssh": {}})).unwrap();
+        valid.platform.platform_user_ids = true;
+        valid.platform.listener_priority_class = Some("high".into());
+        let manifest = listener(&valid, &settings(), &[], "1", "2", None).deployment.manifest();
+        assert_eq!(manifest["spec"]["template"]["spec"]["priorityClassName"], "high");
+        let id = names::LISTENER_UID.to_string();
+        assert_eq!(
+            [manifest, built(json!({"ssh": {}})).deployment.manifest()].map(|it| it.to_string().matches(&id).count()),
+            [0, 3]
+        );
     }
 
     #[test]

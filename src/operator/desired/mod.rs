@@ -1,19 +1,24 @@
 //! Builds a Honeypot's children, without a client.
 
+mod egress;
 mod fetcher;
 mod listener;
+mod listener_pod;
 mod sandboxes;
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt, api::ApiResource};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+pub use egress::{confines_listener, egress};
 pub use fetcher::{Fetcher, fetcher};
-pub use listener::{CONFIG_ANNOTATION, Listener, listener};
-pub use sandboxes::{SANDBOX_LABEL, Sandboxes, sandboxes};
+pub use listener::{Listener, claim, listener};
+pub use listener_pod::{CONFIG_ANNOTATION, POD_ANNOTATION, pod_revision, trial};
+pub use sandboxes::{SANDBOX_LABEL, Sandboxes, deny_all, sandboxes};
 
+use super::Platform;
 use super::identity::Identity;
 use crate::api::{Honeypot, names};
 
@@ -120,7 +125,30 @@ fn selector(id: &Identity, component: &str) -> Value {
 
 fn pod_labels(id: &Identity, component: &str) -> BTreeMap<String, String> {
     let own = [(names::COMPONENT_LABEL, component), ("app.kubernetes.io/name", "skep")];
-    labels(id).into_iter().chain(own.map(|(key, value)| (key.into(), value.into()))).collect()
+    let own = own.into_iter().chain(names::NO_SIDECAR_LABELS).map(|(key, value)| (key.into(), value.into()));
+    labels(id).into_iter().chain(own).collect()
+}
+
+fn pod_metadata(id: &Identity, component: &str, annotations: &[(&str, &str)]) -> Value {
+    let annotations: BTreeMap<_, _> = annotations.iter().copied().chain(names::NO_SIDECAR_ANNOTATIONS).collect();
+    json!({"labels": pod_labels(id, component), "annotations": annotations})
+}
+
+fn restricted_pod(platform: &Platform) -> Map<String, Value> {
+    let (id, seccomp) = (json!(platform.user_id()), json!({"type": "RuntimeDefault"}));
+    [("runAsNonRoot", true.into()), ("runAsUser", id.clone()), ("runAsGroup", id), ("seccompProfile", seccomp)]
+        .into_iter()
+        .map(|(key, value)| (key.into(), value))
+        .collect()
+}
+
+/// For a NetworkPolicy's egress.
+fn cluster_dns_rule() -> Value {
+    let pods = json!({
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "kube-system"}},
+        "podSelector": {"matchLabels": {"k8s-app": "kube-dns"}},
+    });
+    json!({"to": [pods], "ports": [{"protocol": "UDP", "port": 53}, {"protocol": "TCP", "port": 53}]})
 }
 
 fn restricted_container() -> Value {
@@ -137,7 +165,7 @@ fn pull_secret_name(original: &str) -> String {
 }
 
 /// A copy of a pull secret. The Honeypots of a namespace share it, each as an owner and a field manager of its own.
-fn pull_secret(id: &Identity, namespace: &str, original: &Secret) -> Child {
+pub fn pull_secret(id: &Identity, namespace: &str, original: &Secret) -> Child {
     let body = json!({"type": original.type_, "data": original.data});
     Child {
         labels: [(MANAGED_BY_LABEL.to_owned(), MANAGER.to_owned())].into(),

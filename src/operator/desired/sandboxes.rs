@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{Child, pull_secret};
 use crate::{
     api::{SandboxSpec, names},
-    operator::{Settings, validate::Valid},
+    operator::{Settings, identity::Identity, validate::Valid},
 };
 
 /// On a sandbox namespace: its Honeypot's UID. The chart's admission policy selects by it.
@@ -38,7 +38,6 @@ pub fn sandboxes(Valid { id, spec, .. }: &Valid, settings: &Settings, pull_secre
     // Pods that are being collected or are terminating count too, while their replacements start.
     let pods = (2 * spec.sandbox.max + 4).to_string();
     let hard = json!({"count/pods": pods, "services": "0", "persistentvolumeclaims": "0"});
-    let deny_all = json!({"podSelector": {}, "policyTypes": ["Ingress", "Egress"]});
     let rights = json!({
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": LISTENER_ROLE},
         "subjects": [{"kind": "ServiceAccount", "namespace": id.namespace, "name": names::listener(&id.name)}],
@@ -48,13 +47,19 @@ pub fn sandboxes(Valid { id, spec, .. }: &Valid, settings: &Settings, pull_secre
             annotations: admitted(&spec.sandbox, settings),
             ..Child::new::<Namespace>(id, None, &name, json!({}))
         }
-        .labelled([(SANDBOX_LABEL, id.uid.as_str()), ("pod-security.kubernetes.io/enforce", "baseline")]),
-        policy: Child::new::<NetworkPolicy>(id, inside, names::SANDBOX_POLICY, json!({"spec": deny_all})),
+        .labelled([(SANDBOX_LABEL, id.uid.as_str()), ("pod-security.kubernetes.io/enforce", "baseline")])
+        .labelled([("istio-injection", "disabled")]),
+        policy: deny_all(id),
         quota: Child::new::<ResourceQuota>(id, inside, "sandboxes", json!({"spec": {"hard": hard}})),
         pod_owner: Child::new::<ConfigMap>(id, inside, POD_OWNER, json!({})),
         pull_secrets: pull_secrets.iter().map(|original| pull_secret(id, &name, original)).collect(),
         rights: Child::new::<RoleBinding>(id, inside, "listener", rights),
     }
+}
+
+pub fn deny_all(id: &Identity) -> Child {
+    let body = json!({"spec": {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}});
+    Child::new::<NetworkPolicy>(id, Some(&id.sandbox_namespace()), names::SANDBOX_POLICY, body)
 }
 
 /// What the chart's admission policy holds this Honeypot's pods to, beyond the shape that all sandboxes have.

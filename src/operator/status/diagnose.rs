@@ -4,11 +4,13 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod, PodCondition};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
-use super::Applied;
+use super::Rollout;
 use crate::operator::{desired::CONFIG_ANNOTATION, problem::Problem};
 
 /// Until a pod is this old, a claim or a mount that is not there yet is no fault.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+/// How long a provisioner that reports no fault gets.
+const PROVISIONING: SignedDuration = SignedDuration::from_secs(120);
 /// How long a Service takes to lead to a pod that has become ready.
 const ROUTING: SignedDuration = SignedDuration::from_secs(2);
 
@@ -30,12 +32,12 @@ pub fn ready_since(pod: &Pod) -> Option<Timestamp> {
 }
 
 /// Succeeds if `pod` runs the current spec and the Service leads to it.
-pub async fn serving(client: &Client, applied: &Applied, pod: Option<&Pod>) -> Result<(), Problem> {
+pub async fn serving(client: &Client, rollout: &Rollout, pod: Option<&Pod>) -> Result<(), Problem> {
     let starting = || Problem::waiting("ListenerStarting", "The listener is starting.");
     let Some(pod) = pod else {
-        return Err(applied.refusal.as_ref().map_or_else(starting, |why| Problem::stalled("ListenerRefused", why)));
+        return Err(rollout.refusal.as_ref().map_or_else(starting, |why| Problem::stalled("ListenerRefused", why)));
     };
-    if pod.metadata.deletion_timestamp.is_some() || pod.annotations().get(CONFIG_ANNOTATION) != Some(&applied.revision)
+    if pod.metadata.deletion_timestamp.is_some() || pod.annotations().get(CONFIG_ANNOTATION) != Some(&rollout.revision)
     {
         return Err(Problem::waiting("ListenerRolling", "The listener is sealing its sessions, and is then replaced."));
     }
@@ -49,7 +51,7 @@ pub async fn serving(client: &Client, applied: &Applied, pod: Option<&Pod>) -> R
     if pod.creation_timestamp().is_none_or(|created| now.duration_since(created.0) < PATIENCE) {
         return Err(starting());
     }
-    Err(placement_problem(client, applied, pod).await.unwrap_or_else(starting))
+    Err(placement_problem(client, rollout, pod).await.unwrap_or_else(starting))
 }
 
 fn container_problem(pod: &Pod, container: &ContainerStatus) -> Option<Problem> {
@@ -78,7 +80,7 @@ fn container_problem(pod: &Pod, container: &ContainerStatus) -> Option<Problem> 
     ))
 }
 
-async fn placement_problem(client: &Client, applied: &Applied, pod: &Pod) -> Option<Problem> {
+async fn placement_problem(client: &Client, rollout: &Rollout, pod: &Pod) -> Option<Problem> {
     let events = Api::<Event>::namespaced(client.clone(), &pod.namespace()?);
     let Some(unscheduled) = condition(pod, "PodScheduled").filter(|scheduled| scheduled.status == "False") else {
         if is_running(pod) {
@@ -93,9 +95,14 @@ async fn placement_problem(client: &Client, applied: &Applied, pod: &Pod) -> Opt
     if !scheduler.to_lowercase().contains("persistentvolumeclaim") {
         return Some(Problem::stalled("Unschedulable", format!("No node can take the listener: {scheduler}")));
     }
-    let about_claim = format!("involvedObject.kind=PersistentVolumeClaim,involvedObject.name={}", applied.claim);
-    let cause = latest(&events, &about_claim).await.and_then(|event| event.message).unwrap_or(scheduler);
-    Some(Problem::stalled("ClaimUnbound", format!("The claim {} has no volume: {cause}", applied.claim)))
+    let about_claim = format!("involvedObject.kind=PersistentVolumeClaim,involvedObject.name={}", rollout.claim);
+    let event = latest(&events, &about_claim).await.unwrap_or_default();
+    let is_young = Timestamp::now().duration_since(pod.creation_timestamp()?.0) < PROVISIONING;
+    if is_young && matches!(event.reason.as_deref(), Some("Provisioning" | "ExternalProvisioning")) {
+        return None;
+    }
+    let cause = event.message.unwrap_or(scheduler);
+    Some(Problem::stalled("ClaimUnbound", format!("The claim {} has no volume: {cause}", rollout.claim)))
 }
 
 async fn latest(events: &Api<Event>, fields: &str) -> Option<Event> {

@@ -1,9 +1,11 @@
 //! A Honeypot's status. A small task per Honeypot joins the last reconcile with what its listener says.
 
+mod address;
 mod conditions;
-mod diagnose;
+pub(super) mod diagnose;
 mod monitor;
 mod poll;
+mod remount;
 mod report;
 
 use std::sync::Arc;
@@ -11,7 +13,7 @@ use std::sync::Arc;
 use kube::Resource;
 use tokio::sync::watch;
 
-pub use report::{Applied, Monitors};
+pub use report::{Applied, Monitors, Rollout};
 
 use self::report::Report;
 use super::{

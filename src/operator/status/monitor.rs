@@ -20,16 +20,19 @@ use serde_json::json;
 use tokio::{sync::watch, time::timeout};
 
 use super::{
+    address::NodeAddress,
     conditions::{conditions, one_line, one_word},
     diagnose,
     poll::Poller,
+    remount::Remounts,
     report::Report,
 };
 use crate::{
-    api::{HoneypotStatus, ListenerStatus, Warning, condition, names},
+    api::{HoneypotStatus, Warning, additions::WholeStatus, condition, names},
     operator::{
         context::{Context, Stored},
         identity::Identity,
+        problem::Problem,
         teardown,
     },
 };
@@ -42,6 +45,8 @@ const EAGER_FOR: Duration = Duration::from_secs(10);
 const ANSWER_LIFETIME: Duration = Duration::from_secs(7);
 /// The least time between writes in which only the counts differ.
 const COUNTS_INTERVAL: Duration = Duration::from_secs(5);
+/// How long a listener may take to follow a change before the status says so.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(10);
 const ROUND_DEADLINE: Duration = Duration::from_secs(15);
 const MAX_WARNINGS: usize = 16;
 
@@ -66,6 +71,9 @@ async fn run(context: Arc<Context>, id: Identity, mut reports: watch::Receiver<R
         written_at: now,
         listener_seen: now,
         warned: HashSet::new(),
+        behind_since: None,
+        address: NodeAddress::default(),
+        remounts: Remounts::default(),
     };
     let mut changed_at = now;
     while let Some(honeypot) = context.honeypots.get(&key).filter(|honeypot| Identity::of(&**honeypot) == id) {
@@ -84,7 +92,7 @@ async fn run(context: Arc<Context>, id: Identity, mut reports: watch::Receiver<R
 struct Answer {
     pod_uid: Option<String>,
     at: Instant,
-    status: ListenerStatus,
+    status: WholeStatus,
 }
 
 struct Monitor<'a> {
@@ -98,22 +106,42 @@ struct Monitor<'a> {
     listener_seen: Instant,
     /// The reasons of the warnings that stand, and were published.
     warned: HashSet<String>,
+    /// Since when the listener has run an earlier generation of the spec.
+    behind_since: Option<Instant>,
+    address: NodeAddress,
+    remounts: Remounts,
 }
 
 impl Monitor<'_> {
-    async fn round(&mut self, honeypot: &Stored, Report { generation, outcome }: Report) {
-        let pod = self.listener_pod();
-        let answer = self.ask(pod.as_deref()).await;
-        let serving = match &outcome {
-            Ok(applied) => diagnose::serving(&self.context.client, applied, pod.as_deref()).await,
+    async fn round(&mut self, honeypot: &Stored, Report { mut generation, outcome }: Report) {
+        let (client, pod) = (&self.context.client, self.listener_pod());
+        let (running, answer) = self.ask(pod.as_deref()).await.map(|it| (it.generation, it.released)).unzip();
+        let mut serving = match &outcome {
+            Ok(applied) => diagnose::serving(client, &applied.rollout, pod.as_deref()).await,
             Err(problem) => Err(problem.clone()),
         };
+        // While a change is on its way to the listener, the status goes on describing the generation that it runs.
+        let behind = running.flatten().filter(|running| serving.is_ok() && Some(*running) < generation);
+        self.behind_since = behind.map(|_| self.behind_since.unwrap_or_else(Instant::now));
+        if self.behind_since.is_some_and(|since| since.elapsed() > CHANGE_TIMEOUT) {
+            serving = Err(Problem::waiting("ListenerBehind", "The listener has not taken the change. See its log."));
+        } else if behind.is_some() {
+            generation = behind;
+        }
 
         let stored = honeypot.0.as_ref().map_or(&self.written, |honeypot| &honeypot.status).clone().unwrap_or_default();
+        let endpoints = match &outcome {
+            Ok(applied) if !applied.has_balancer && applied.endpoints.iter().any(|it| it.node_port.is_some()) => {
+                self.address.follow(client, pod.as_deref()).await;
+                applied.endpoints.iter().map(|endpoint| self.address.locate(endpoint)).collect()
+            }
+            Ok(applied) => applied.endpoints.clone(),
+            Err(_) => stored.endpoints.clone(),
+        };
         let status = HoneypotStatus {
             observed_generation: generation,
             sandbox_namespace: Some(self.id.sandbox_namespace()),
-            endpoints: outcome.as_ref().map_or(&stored.endpoints, |applied| &applied.endpoints).clone(),
+            endpoints,
             counts: answer.as_ref().map(|answer| answer.counts),
             conditions: conditions(&stored.conditions, generation, serving, answer.as_ref(), Timestamp::now()),
         };
@@ -126,6 +154,7 @@ impl Monitor<'_> {
         } else if self.listener_seen.elapsed() > self.context.settings.orphan_grace {
             self.reap(honeypot).await;
         }
+        self.remounts.tend(client, pod.as_deref(), answer.as_ref()).await;
         let from_listener = answer.into_iter().flat_map(|answer| answer.warnings);
         self.warn(honeypot, outcome.into_iter().flat_map(|applied| applied.warnings).chain(from_listener).collect())
             .await;
@@ -133,14 +162,11 @@ impl Monitor<'_> {
 
     /// The newest listener pod, unless an older one still runs and it does not.
     fn listener_pod(&self) -> Option<Arc<Pod>> {
-        let pods = self.context.listeners.state_filter(|pod| {
-            pod.metadata.namespace.as_ref() == Some(&self.id.namespace)
-                && pod.labels().get(names::HONEYPOT_LABEL) == Some(&self.id.name)
-        });
+        let pods = self.context.pods(self.id, names::LISTENER_COMPONENT);
         pods.into_iter().max_by_key(|pod| (diagnose::is_running(pod), pod.creation_timestamp()))
     }
 
-    async fn ask(&mut self, pod: Option<&Pod>) -> Option<ListenerStatus> {
+    async fn ask(&mut self, pod: Option<&Pod>) -> Option<WholeStatus> {
         let pod = pod.filter(|pod| diagnose::is_running(pod))?;
         match self.poller.ask(pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?).await {
             Ok(status) => self.answer = Some(Answer { pod_uid: pod.uid(), at: Instant::now(), status }),

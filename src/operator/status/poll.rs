@@ -10,7 +10,7 @@ use hyper_util::{
 };
 use tower::BoxError;
 
-use crate::api::{ListenerStatus, host_and_port, names};
+use crate::api::{additions::WholeStatus, host_and_port, names};
 
 const DEADLINE: Duration = Duration::from_secs(3);
 /// A listener faces strangers, so its answer is not trusted to be small.
@@ -24,7 +24,7 @@ impl Poller {
         Self(Client::builder(TokioExecutor::new()).build_http())
     }
 
-    pub async fn ask(&self, address: IpAddr) -> Result<ListenerStatus, BoxError> {
+    pub async fn ask(&self, address: IpAddr) -> Result<WholeStatus, BoxError> {
         let url = format!("http://{}/status", host_and_port(&address.to_string(), names::METRICS_PORT));
         let answer = async {
             let body = self.0.get(url.parse()?).await?.into_body();

@@ -14,27 +14,34 @@ use crate::{
 /// What a reconcile that got through knows.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Applied {
-    /// Tells the current listener from one that is being replaced.
-    pub(super) revision: String,
-    pub(super) claim: String,
+    pub(super) rollout: Rollout,
     pub(super) endpoints: Vec<Endpoint>,
-    /// Why the Deployment cannot make its pod.
-    pub(super) refusal: Option<String>,
+    pub(super) has_balancer: bool,
     pub(super) warnings: Vec<Warning>,
 }
 
+/// What is expected of a Deployment's pod.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rollout {
+    /// Tells the current pod from one that is being replaced.
+    pub(super) revision: String,
+    pub(super) claim: String,
+    /// Why the Deployment cannot make it.
+    pub(super) refusal: Option<String>,
+}
+
 impl Applied {
-    pub fn new(
-        revision: String,
-        claim: String,
-        service: &DynamicObject,
-        deployment: &DynamicObject,
-        warnings: Vec<Warning>,
-    ) -> Self {
+    pub fn new(rollout: Rollout, service: &DynamicObject, warnings: Vec<Warning>) -> Self {
+        Self { rollout, endpoints: endpoints(&service.data), has_balancer: balancer(&service.data).is_some(), warnings }
+    }
+}
+
+impl Rollout {
+    pub fn of(revision: String, claim: String, deployment: &DynamicObject) -> Self {
         let refusal = items(&deployment.data, "/status/conditions")
             .find(|condition| text(condition, "/type") == Some("ReplicaFailure"))
             .and_then(|condition| text(condition, "/message"));
-        Self { revision, claim, endpoints: endpoints(&service.data), refusal: refusal.map(str::to_owned), warnings }
+        Self { revision, claim, refusal: refusal.map(str::to_owned) }
     }
 }
 
@@ -46,9 +53,12 @@ fn items<'a>(value: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value>
     value.pointer(pointer).and_then(Value::as_array).into_iter().flatten()
 }
 
+fn balancer(service: &Value) -> Option<&str> {
+    ["hostname", "ip"].iter().find_map(|key| text(service, &format!("/status/loadBalancer/ingress/0/{key}")))
+}
+
 fn endpoints(service: &Value) -> Vec<Endpoint> {
-    let hosts = ["/status/loadBalancer/ingress/0/hostname", "/status/loadBalancer/ingress/0/ip", "/spec/clusterIP"];
-    let host = hosts.iter().find_map(|pointer| text(service, pointer)).unwrap_or_default();
+    let host = balancer(service).or_else(|| text(service, "/spec/clusterIP")).unwrap_or_default();
     let endpoint = |port: &Value| {
         let number = |key: &str| port.get(key)?.as_u64()?.try_into().ok();
         Some(Endpoint {

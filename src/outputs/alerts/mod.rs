@@ -7,6 +7,7 @@ mod webhook;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
@@ -24,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(3600);
 
 pub struct Alerts {
-    config: Arc<ListenerConfig>,
+    config: ArcSwap<ListenerConfig>,
     metrics: Arc<ListenerMetrics>,
     webhook: Option<Webhook>,
     queue: Mutex<Queue>,
@@ -37,12 +38,17 @@ impl Alerts {
     pub(crate) fn new(config: Arc<ListenerConfig>, metrics: Arc<ListenerMetrics>) -> Self {
         let webhook = config.spec.alerts.webhook_secret.as_ref().map(|_| Webhook::new(names::WEBHOOK_URL_FILE.into()));
         let queue = Mutex::new(Queue::new(*config.spec.alerts.cooldown));
-        Self { config, metrics, webhook, queue, queued: Notify::new(), failure: Mutex::default() }
+        Self { config: ArcSwap::new(config), metrics, webhook, queue, queued: Notify::new(), failure: Mutex::default() }
+    }
+
+    pub(crate) fn change(&self, config: Arc<ListenerConfig>) {
+        self.queue.locked().cooldown = *config.spec.alerts.cooldown;
+        self.config.store(config);
     }
 
     /// Never waits.
     pub(crate) fn offer(&self, event: &Event) {
-        let spec = &self.config.spec.alerts;
+        let spec = &self.config.load().spec.alerts;
         if self.webhook.is_some()
             && spec.events.iter().any(|chosen| chosen == event.body.event_type())
             && !spec.except_sources.contains(event.origin.src_ip)
@@ -90,7 +96,7 @@ impl Alerts {
 
     /// Posts one message at once, as an alert would be.
     pub async fn test(&self) -> Result<(), WebhookError> {
-        self.post(self.webhook.as_ref().ok_or(WebhookError::NotSet)?, message::test(&self.config)).await
+        self.post(self.webhook.as_ref().ok_or(WebhookError::NotSet)?, message::test(&self.config.load_full())).await
     }
 
     pub(crate) fn warning(&self) -> Option<Warning> {

@@ -36,7 +36,7 @@ impl Loss {
 }
 
 pub(super) struct Queue {
-    cooldown: Duration,
+    pub cooldown: Duration,
     last_alerts: HashMap<(IpAddr, &'static str), Instant>,
     /// Bait, then the rest, each oldest first.
     waiting: VecDeque<Alert>,

@@ -66,7 +66,7 @@ async fn a_foreign_policy_or_a_silent_node_ends_sessions() {
         let visit = listener.rig.visit(1);
         visit.output("echo shell").await;
         match reason {
-            "ForeignPolicy" => cluster.policies.send_modify(|policies| policies.push(policy("hole"))),
+            "ForeignPolicy" => cluster.policies.send_modify(|policies| policies.push(policy("hole", json!([{}])))),
             _ => cluster.witnesses().iter().for_each(|witness| witness.0.locked().is_mute = true),
         }
         cluster.network.locked().baseline_time = Duration::from_secs(60);

@@ -16,11 +16,13 @@ use tokio::sync::watch;
 
 use crate::Locked;
 use crate::api::{ListenerStatus, ProbeTarget, names};
+use crate::event::Reason;
 use crate::pods::cluster::{Cluster, ClusterError};
 use crate::pods::pool::Pool;
 use crate::pods::targets::Surroundings;
-use crate::sandbox::link::Attachment;
+use crate::pods::template::Design;
 use crate::sandbox::memory::MemoryWitness;
+use crate::sandbox::transport::Streams;
 use crate::session::tests::rig::{self, Rig, until};
 
 pub const POD: &str = "192.0.2.50";
@@ -35,6 +37,8 @@ pub struct Network {
     pub reachable: Vec<SocketAddr>,
     pub further_interfaces: Vec<(String, Vec<IpAddr>)>,
     pub baseline_time: Duration,
+    /// There is a node `other` too, and its pods reach this.
+    pub other_node: Option<Vec<SocketAddr>>,
 }
 
 pub struct MemoryCluster {
@@ -46,8 +50,9 @@ pub struct MemoryCluster {
     advertised: String,
 }
 
-pub fn policy(name: &str) -> Arc<NetworkPolicy> {
-    serde_json::from_value(json!({"metadata": {"name": name}, "spec": {"policyTypes": ["Egress"]}})).unwrap()
+pub fn policy(name: &str, egress: Value) -> Arc<NetworkPolicy> {
+    let spec = json!({"policyTypes": ["Ingress", "Egress"], "egress": egress});
+    serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec})).unwrap()
 }
 
 impl MemoryCluster {
@@ -55,7 +60,7 @@ impl MemoryCluster {
         Arc::new(Self {
             network: Mutex::new(network),
             pods: Mutex::default(),
-            policies: watch::Sender::new(vec![policy(names::SANDBOX_POLICY)]),
+            policies: watch::Sender::new(vec![policy(names::SANDBOX_POLICY, json!([]))]),
             changed: Mutex::new(Some(watch::Sender::new(()))),
             advertised: format!("{api_server}:6443"),
         })
@@ -71,16 +76,31 @@ impl MemoryCluster {
         self.witnesses().iter().for_each(|witness| witness.0.locked().reachable = reachable.into());
     }
 
-    pub fn add(&self, name: String) {
+    pub fn witnesses_on(&self, node: &str) -> Vec<MemoryWitness> {
+        let is_there = |pod: &Pod| pod.spec.as_ref().unwrap().node_name.as_deref() == Some(node);
+        self.pods.locked().values().filter(|(pod, _)| is_there(pod)).map(|(_, witness)| witness.clone()).collect()
+    }
+
+    /// The emptier node, `other` before `node`, unless the pod's affinity names one.
+    fn schedule(&self, pod: &Pod) -> &'static str {
+        let affinity = json!(pod.spec.as_ref().unwrap().affinity).to_string();
+        let is_named = |node: &str| affinity.contains(&format!("[\"{node}\"]"));
+        let has_other = self.network.locked().other_node.is_some();
+        let nodes = ["other", "node"].into_iter().filter(|node| has_other || *node == "node");
+        nodes.min_by_key(|node| (is_named(node) == affinity.contains("NotIn"), self.witnesses_on(node).len())).unwrap()
+    }
+
+    pub fn add(&self, name: String, node: &str) {
         let running = |name| json!({"name": name, "image": "", "imageID": "", "ready": true, "restartCount": 0, "state": {"running": {}}});
-        let status = json!({"podIP": POD, "hostIP": NODE, "containerStatuses": [running("witness"), running("box")]});
-        let pod = json!({"metadata": {"name": name}, "spec": {"containers": [], "nodeName": "node"}, "status": status});
+        let status = json!({"podIP": POD, "hostIP": NODE, "startTime": "2026-01-01T00:00:00Z", "containerStatuses": [running("witness"), running("box")]});
+        let pod = json!({"metadata": {"name": name}, "spec": {"containers": [], "nodeName": node}, "status": status});
         let (witness, network) = (MemoryWitness::default(), self.network.locked().clone());
         let usual = [("lo", ["127.0.0.1", "::1"]), ("eth0", [POD, "fe80::1"])];
         let usual =
             usual.map(|(name, addresses)| (name.into(), addresses.map(|address| address.parse().unwrap()).into()));
         let mut state = witness.0.locked();
-        (state.reachable, state.baseline_time) = (network.reachable, network.baseline_time);
+        state.reachable = network.other_node.filter(|_| node == "other").unwrap_or(network.reachable);
+        state.baseline_time = network.baseline_time;
         state.interfaces = usual.into_iter().chain(network.further_interfaces).collect();
         self.pods.locked().insert(name, (serde_json::from_value(pod).unwrap(), witness.clone()));
         self.announce();
@@ -116,7 +136,7 @@ impl Cluster for MemoryCluster {
     }
 
     fn create(&self, pod: Pod) -> BoxFuture<'_, Result<(), ClusterError>> {
-        self.add(pod.name_any());
+        self.add(pod.name_any(), self.schedule(&pod));
         ready(Ok(())).boxed()
     }
 
@@ -130,13 +150,12 @@ impl Cluster for MemoryCluster {
         ready(()).boxed()
     }
 
-    fn attach<'a>(
-        &'a self,
-        name: &'a str,
-        acked: u64,
-    ) -> BoxFuture<'a, Result<(Attachment, Option<String>), ClusterError>> {
-        let witness = self.pods.locked()[name].1.clone();
-        async move { Ok(witness.attach(acked).await) }.boxed()
+    fn exec<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Streams, ClusterError>> {
+        ready(Ok(self.pods.locked()[name].1.streams())).boxed()
+    }
+
+    fn last_fate(&self, _: &str) -> Option<Reason> {
+        None
     }
 
     fn advertised(&self) -> BoxFuture<'_, Vec<ProbeTarget>> {
@@ -154,9 +173,8 @@ impl Listener {
     pub async fn on(cluster: &Arc<MemoryCluster>, sandbox: Value) -> Self {
         let (spec, api) = (json!({"sandbox": sandbox}), API_NAME.to_owned().try_into().ok());
         let surroundings = Surroundings { own: vec![LISTENER.parse().unwrap()], api, resolvers: Vec::new() };
-        let pool =
-            Pool::on(cluster.clone(), surroundings, Default::default(), rig::config(spec.clone()), rig::metrics())
-                .await;
+        let design = Design::plain(rig::config(spec.clone()), Default::default());
+        let pool = Pool::on(cluster.clone(), surroundings, design, rig::metrics()).await;
         let rig = Rig::on(tempfile::tempdir().unwrap().into(), spec, pool.clone(), std::io::sink());
         Self { rig, running: tokio::spawn(pool.clone().run()), pool }
     }

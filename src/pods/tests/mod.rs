@@ -2,4 +2,6 @@
 
 mod containment;
 mod memory;
+mod nodes;
 mod pool;
+mod roster;

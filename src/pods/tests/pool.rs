@@ -20,7 +20,7 @@ fn slow_cluster() -> Arc<MemoryCluster> {
 #[tokio::test(start_paused = true)]
 async fn nothing_is_left_behind_however_a_visit_ends() {
     let cluster = MemoryCluster::new(Network { baseline_time: Duration::from_secs(2), ..Network::default() }, NODE);
-    cluster.add("left-by-another".into());
+    cluster.add("left-by-another".into(), "node");
     let listener = Listener::on(&cluster, json!({"warm": 1})).await;
     let [impatient, leaves, cut_off, stays] = [1, 2, 3, 4].map(|source| listener.rig.visit(source));
     drop(impatient.run("echo never"));

@@ -17,6 +17,8 @@ pub(super) struct Clock {
     /// What the limit counts from.
     pub since: Instant,
     pub killed: Option<Instant>,
+    /// The program's downtime at the last check.
+    downtime: Option<Duration>,
 }
 
 pub(super) enum Verdict {
@@ -28,7 +30,7 @@ pub(super) enum Verdict {
 
 impl Clock {
     pub fn new(limit: Option<Duration>) -> Self {
-        Self { limit, since: Instant::now(), killed: None }
+        Self { limit, since: Instant::now(), killed: None, downtime: None }
     }
 
     /// The visitor has taken output that was ready at `began`.
@@ -42,6 +44,9 @@ impl Clock {
     /// Kills the command if its time is up.
     pub fn check(&mut self, peer: &mut impl Peer, channel: Channel) -> Verdict {
         let (now, Some(limit)) = (Instant::now(), self.limit) else { return Verdict::Wait(None) };
+        // A box that is held still for want of a stream uses none of its command's time.
+        let downtime = peer.downtime();
+        self.since += downtime.saturating_sub(self.downtime.replace(downtime).unwrap_or(downtime));
         match (self.killed, peer.killed()) {
             (None, _) if now < self.since + limit => Verdict::Wait(Some(self.since + limit)),
             // The command itself is over, and a job that it left behind holds its output open. The job lives on.

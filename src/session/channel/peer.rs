@@ -1,5 +1,7 @@
 //! The far end of a pump: a program in a pod, or what stands in for one.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use tokio::time::Instant;
 
@@ -17,6 +19,10 @@ pub(super) trait Peer: Send + Sync {
     fn is_over(&self) -> bool;
     fn killed(&self) -> Option<bool> {
         None
+    }
+    /// How long there has been no stream to it, in all.
+    fn downtime(&self) -> Duration {
+        Duration::ZERO
     }
     /// When it is over, if nothing else happens.
     fn deadline(&self) -> Option<Instant> {
@@ -55,5 +61,9 @@ impl Peer for Process {
 
     fn killed(&self) -> Option<bool> {
         Self::killed(self)
+    }
+
+    fn downtime(&self) -> Duration {
+        self.link().downtime()
     }
 }

@@ -16,7 +16,7 @@ fn online() -> Rig {
 }
 
 fn admit(visit: &Visit, host: &str, port: u16) -> Option<Admitted> {
-    visit.session.uplink.as_ref()?.admit(Route::Forwarded(visit.connection.source.clone()), host.as_bytes(), port)
+    visit.session.uplink()?.admit(Route::Forwarded(visit.connection.source.clone()), host.as_bytes(), port)
 }
 
 fn dial(visit: &Visit, port: u16) -> DuplexStream {
@@ -261,7 +261,7 @@ async fn a_session_sends_a_gibibyte_and_no_more() {
 async fn sessions_share_the_bounds_on_bytes_and_on_targets() {
     let rig = online();
     let visits = [1; 5].map(|source| rig.visit(source));
-    let taken = visits.each_ref().map(|visit| visit.session.uplink.as_ref().unwrap().take_bytes(1 << 30));
+    let taken = visits.each_ref().map(|visit| visit.session.uplink().unwrap().take_bytes(1 << 30));
     assert!(taken == [true, true, true, true, false] && gaps(&visits[4].record).contains("bytes for this hour"));
 
     let fill = |visit: &Visit| (1..=1024).take_while(|port| admit(visit, "far.test", *port).is_some()).count();

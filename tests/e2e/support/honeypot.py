@@ -14,7 +14,6 @@ from .evidence import Evidence
 from .lab import (
     LAB_DIR,
     NAMED_NODE_PORTS,
-    NODE,
     VISITOR,
     apply,
     kubectl,
@@ -87,16 +86,13 @@ class Honeypot:
             return listener and f"destination {listener['status'].get('podIP')}:" in lab("node", "iptables-save")
 
         until(routed, "the Service's route")
-        endpoints = {
-            e["protocol"]: (NODE, e["nodePort"]) if e.get("nodePort") else e["address"].split(":")
-            for e in self.status["endpoints"]
-        }
+        endpoints = {e["protocol"]: e["address"].split(":") for e in self.status["endpoints"]}
         self.host = next(iter(endpoints.values()))[0]
         self.ports = {protocol: int(port) for protocol, (_, port) in endpoints.items()}
         return self
 
     def patch(self, spec, wait=True):
-        """Merges `spec` in, which replaces the listener."""
+        """Merges `spec` in, and waits until it is in force."""
         self.kubectl("patch", "honeypot", self.name, "--type=merge", "-p", json.dumps({"spec": spec}))
         return self.wait_ready() if wait else self
 

@@ -101,9 +101,19 @@ def commands_in(pod):
     return [line.split(" ", 1)[1] for line in found.splitlines()]
 
 
-def restart(component):
-    """Kills `kube-apiserver`, `kubelet` or the like, and waits for its successor. For `disruptive` tests."""
+@contextmanager
+def stopped(component):
+    """Kills `kube-apiserver`, `kubelet` or the like, and afterwards waits for its successor. For `disruptive` tests."""
     pid = lab("node", "cat", f"/run/{component}.pid")
-    lab("node", "kill", "-9", pid.strip())
-    until(lambda: lab("node", "cat", f"/run/{component}.pid") not in ("", pid), f"a new {component}")
-    until(lambda: run("kubectl", "get", "--raw", "/readyz", check=False).returncode == 0, "the API server")
+    lab("node", "sh", "-c", f"touch /run/{component}.held; kill -9 {pid}")
+    try:
+        yield
+    finally:
+        lab("node", "rm", f"/run/{component}.held")
+        until(lambda: lab("node", "cat", f"/run/{component}.pid") not in ("", pid), f"a new {component}")
+        until(lambda: run("kubectl", "get", "--raw", "/readyz", check=False).returncode == 0, "the API server")
+
+
+def restart(component):
+    with stopped(component):
+        pass

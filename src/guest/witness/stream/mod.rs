@@ -1,31 +1,28 @@
-//! The exec stream to one listener: orders in, reports and the backlog out, without ever waiting.
+//! The conversation with one listener, over as many exec streams as it takes: orders in, reports and the backlog out,
+//! without ever waiting.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use rustix::buffer::spare_capacity;
-use rustix::event::PollFlags;
-use rustix::io::Errno;
+use std::time::Instant;
 
 use super::backlog::{Backlog, Item};
+use super::exec::Exec;
 use super::wake::Interest;
-use crate::guest::link::Link;
-use crate::wire::{CHUNK, Decoder, Order, Report, WINDOW, encode};
+use crate::wire::outbox::{CONFIRM_EVERY, Outbox};
+use crate::wire::{CHUNK, Order, Report, WINDOW};
 
 /// Output is left in its pipes while this much is unsent.
 const HIGH_WATER: usize = 4 * CHUNK;
 
 pub struct Stream {
-    /// To the `attach` process, which ends when this closes.
-    attached: Link,
-    input: OwnedFd,
-    output: OwnedFd,
-    decoder: Decoder,
-    incoming: Vec<u8>,
-    unsent: Vec<u8>,
+    /// `None` while it is broken.
+    exec: Option<Exec>,
+    /// Whether the listener will resume it.
+    pub is_resumable: bool,
+    outbox: Outbox,
+    /// Bytes of orders, and how many of them the listener has been told of.
+    received: u64,
+    confirmed: u64,
     /// Until then, less than a chunk is not written.
     pub held_until: Option<Instant>,
     /// `None` until the listener has said hello.
@@ -43,65 +40,83 @@ struct Evidence {
 }
 
 impl Stream {
-    pub fn accept(socket: UnixStream) -> io::Result<Self> {
-        socket.set_read_timeout(Some(Duration::from_secs(5)))?;
-        let mut attached = Link::new(socket);
-        attached.receive::<()>()?;
-        let (input, output) = (attached.take_fd()?, attached.take_fd()?);
-        for fd in [attached.as_fd(), input.as_fd(), output.as_fd()] {
-            rustix::io::ioctl_fionbio(fd, true)?;
+    /// `received` is the length of the greeting, which has been taken from `exec`.
+    pub fn new(exec: Exec, received: u64) -> Self {
+        let outbox = Outbox::default();
+        Self { exec: Some(exec), is_resumable: false, outbox, received, confirmed: 0, held_until: None, evidence: None }
+    }
+
+    /// Goes on over `exec` if the listener's position is known, and otherwise only tells it so.
+    pub fn resume(stream: Option<&mut Self>, exec: Exec, position: u64) {
+        let Some(stream) = stream.filter(|stream| stream.is_resumable) else {
+            return exec.greet(&Report::Failed { message: "there is no stream to resume".into() });
+        };
+        if !stream.outbox.rewind(position) {
+            return exec.greet(&Report::Failed { message: "the stream cannot be resumed from there".into() });
         }
-        let (decoder, incoming) = (Decoder::for_orders(), Vec::with_capacity(2 * CHUNK));
-        Ok(Self { attached, input, output, decoder, incoming, unsent: Vec::new(), held_until: None, evidence: None })
+        exec.greet(&Report::Resumed { received: stream.received });
+        stream.exec = Some(exec);
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.exec.is_none()
+    }
+
+    /// It is an error only if the listener will not resume it.
+    fn broke(&mut self, error: io::Error) -> io::Result<()> {
+        self.exec = None;
+        if self.is_resumable { Ok(()) } else { Err(error) }
     }
 
     pub fn interests(&self) -> impl Iterator<Item = Interest<'_>> {
-        let output = self.has_something_to_write().then(|| (self.output.as_fd(), PollFlags::OUT));
-        [self.attached.as_fd(), self.input.as_fd()].map(|fd| (fd, PollFlags::IN)).into_iter().chain(output)
+        self.exec.iter().flat_map(|exec| exec.interests(self.has_something_to_write()))
     }
 
-    /// Reads what has come. It is an error that the stream, or the process that stands for it, has ended.
+    /// Reads what has come.
     pub fn fill(&mut self) -> io::Result<()> {
-        self.incoming.clear();
-        match rustix::io::read(&self.input, spare_capacity(&mut self.incoming)) {
-            Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
-            Ok(_) => {
-                self.decoder.feed(&self.incoming);
-                Ok(())
-            }
-            Err(Errno::AGAIN) => match self.attached.fill() {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(()),
-                other => other,
-            },
-            Err(error) => Err(error.into()),
-        }
+        self.exec.as_mut().map_or(Ok(()), Exec::fill).or_else(|error| self.broke(error))
     }
 
     pub fn take(&mut self) -> io::Result<Option<Order>> {
-        self.decoder.take().map_err(io::Error::other)
+        let Some(exec) = &mut self.exec else { return Ok(None) };
+        let order = exec.take(&mut self.received)?;
+        if let Some(Order::Received { bytes }) = order {
+            self.is_resumable = true;
+            self.outbox.confirm(bytes);
+            self.confirm();
+        } else if self.is_resumable && self.received - self.confirmed >= CONFIRM_EVERY {
+            self.confirm();
+        }
+        Ok(order)
+    }
+
+    fn confirm(&mut self) {
+        self.confirmed = self.received;
+        self.send(&Report::Received { bytes: self.received });
     }
 
     pub fn has_room(&self) -> bool {
-        self.unsent.len() < HIGH_WATER
+        self.outbox.unwritten().len() < HIGH_WATER
     }
 
     pub fn send(&mut self, report: &Report) {
         // Writing to memory cannot fail.
-        let _ = encode(report, &mut self.unsent);
+        let _ = self.outbox.push(report);
     }
 
     fn has_something_to_write(&self) -> bool {
-        !self.unsent.is_empty() && self.held_until.is_none()
+        !self.outbox.unwritten().is_empty() && self.held_until.is_none()
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        self.held_until.take_if(|until| self.unsent.len() >= CHUNK || *until <= Instant::now());
-        if self.has_something_to_write() {
-            match rustix::io::write(&self.output, &self.unsent) {
-                Ok(written) => drop(self.unsent.drain(..written)),
-                Err(Errno::AGAIN) => {}
-                Err(error) => return Err(error.into()),
-            }
+        self.held_until.take_if(|until| self.outbox.unwritten().len() >= CHUNK || *until <= Instant::now());
+        let Some(exec) = self.exec.as_ref().filter(|_| self.has_something_to_write()) else { return Ok(()) };
+        match exec.write(self.outbox.unwritten()) {
+            Ok(length) => self.outbox.wrote(length),
+            Err(error) => return self.broke(error),
+        }
+        if !self.is_resumable {
+            self.outbox.forget_written();
         }
         Ok(())
     }
@@ -123,7 +138,7 @@ impl Stream {
         loop {
             let has_more = self.queue_evidence(backlog)?;
             self.flush()?;
-            if !has_more || !self.unsent.is_empty() {
+            if !has_more || !self.outbox.unwritten().is_empty() {
                 return Ok(());
             }
         }
@@ -131,7 +146,7 @@ impl Stream {
 
     /// Returns whether it stopped for lack of room.
     pub fn queue_evidence(&mut self, backlog: &Backlog) -> io::Result<bool> {
-        while self.unsent.len() < CHUNK {
+        while self.outbox.unwritten().len() < CHUNK {
             match self.evidence.as_mut().map(|evidence| evidence.next(backlog)).transpose()?.flatten() {
                 Some(report) => self.send(&report),
                 None => return Ok(false),
@@ -162,3 +177,6 @@ impl Evidence {
         Ok(Some(report))
     }
 }
+
+#[cfg(test)]
+mod tests;
