@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+use super::units::FORM_LEAD;
+
 const INTRODUCTION: &str = r#"# The Honeypot resource
 
 <!-- Written by deploy/generate; do not edit. -->
@@ -52,7 +54,9 @@ fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 fn description(schema: &Value) -> String {
-    let text = schema.get("description").and_then(Value::as_str).unwrap_or_default().replace('*', r"\*");
+    let text = schema.get("description").and_then(Value::as_str).unwrap_or_default();
+    // The page's introduction has the forms.
+    let text = text.split(FORM_LEAD).next().unwrap_or(text).trim_end().replace('*', r"\*");
     let choices = schema.get("items").unwrap_or(schema).get("enum").and_then(Value::as_array);
     let choices: Vec<_> = choices.into_iter().flatten().map(code).collect();
     if choices.is_empty() { text } else { format!("{text} From: {}.", choices.join(", ")) }

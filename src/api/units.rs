@@ -71,14 +71,18 @@ fn as_text<T: FromStr>(number: u64) -> Result<T, T::Err> {
 }
 
 /// In a schema: a sentence on how its value is written, for the end of its field's description.
-pub(super) const FORM_KEY: &str = "x-form";
+pub(super) const FORM_KEY: &str = "title";
+pub(super) const FORM_LEAD: &str = "Form: ";
 
 /// A number or a string. The type admits both, so that a CEL rule gets to say what is wrong.
 /// The API server has one budget for all rules, and prices these as if the string filled a request. So keep patterns
 /// short, and write `type(self) in [string]`, which costs less than `==`.
 fn scalar_schema(rule: &str, message: &str) -> Schema {
     json_schema!({
-        FORM_KEY: format!("It {message}."),
+        FORM_KEY: format!("{FORM_LEAD}{}.", message.trim_start_matches("must be ")),
+        // Without a type `kubectl explain` says Object, and without a format server-side apply refuses a number.
+        "type": "string",
+        "format": "int-or-string",
         "x-kubernetes-int-or-string": true,
         "x-kubernetes-validations": [{"rule": rule, "message": message}],
     })
@@ -318,7 +322,9 @@ unit!(Mode, u32, Mode::from_number, Mode::schema());
 
 /// The schema of a string that people leave unquoted. YAML has changed `000123` by then, so a number is refused.
 pub(super) fn quoted_text(_: &mut SchemaGenerator) -> Schema {
-    scalar_schema("type(self) in [string]", "must be in quotes, since YAML reads it as a number")
+    let mut schema = scalar_schema("type(self) in [string]", "must be in quotes, since YAML reads it as a number");
+    schema.remove(FORM_KEY);
+    schema
 }
 
 #[cfg(test)]
