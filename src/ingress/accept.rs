@@ -87,12 +87,13 @@ async fn greet(
     let patience = if greeting.is_some() { LATE } else { proxy::HEADER_TIMEOUT };
     let is_late = has_header && timeout(patience, stream.peek(&mut [0])).await.is_err();
     has_header &= !is_late || greeting.is_some();
-    let greeting = greeting.filter(|_| is_late);
+    let greeting = greeting.filter(|_| is_late).map(|greeting| greeting());
+    let is_told_something = greeting.as_ref().is_some_and(|greeting| !greeting.is_empty());
     let _permit = match &greeting {
         None => Either::Left(undecided),
         Some(greeting) => {
             drop(undecided);
-            let awaited = await_late_header(&mut stream, greeting(), *config.spec.limits.login_timeout);
+            let awaited = await_late_header(&mut stream, greeting, *config.spec.limits.login_timeout);
             match gate.stopping.run_until_cancelled(awaited).await.unwrap_or(Err(Reason::Shutdown)) {
                 Ok(permit) => Either::Right(permit),
                 Err(reason) => {
@@ -104,7 +105,12 @@ async fn greet(
     };
     let (opening, rest) = if has_header { proxy::read(&mut stream).await } else { (Opening::Direct, Vec::new()) };
     let connection = match opening {
-        Opening::HealthCheck => {
+        // It has had the banner, and so may have been a scanner.
+        Opening::Left if is_told_something => {
+            Connection::open(gate, protocol, peer, local, None)?.close(Reason::ClientClosed, None);
+            return None;
+        }
+        Opening::HealthCheck | Opening::Left => {
             gate.count_ignored("health_check");
             return None;
         }
@@ -117,7 +123,7 @@ async fn greet(
             return None;
         }
     };
-    connection.was_greeted.store(greeting.is_some(), Ordering::Relaxed);
+    connection.was_greeted.store(is_told_something, Ordering::Relaxed);
     let (read, write) = stream.into_split();
     Some((connection, tokio::io::join(Cursor::new(rest).chain(read), write)))
 }
@@ -125,7 +131,7 @@ async fn greet(
 /// Speaks first, and returns once the peer has too, or has left.
 async fn await_late_header(
     stream: &mut TcpStream,
-    greeting: String,
+    greeting: &str,
     patience: Duration,
 ) -> Result<SemaphorePermit<'static>, Reason> {
     let permit = LATE_HEADERS.try_acquire().or(Err(Reason::ProxyHeader))?;

@@ -19,8 +19,10 @@ pub(super) enum Opening {
         source: SocketAddr,
         destination: SocketAddr,
     },
-    /// The balancer speaks for itself, or left without a word.
+    /// The balancer speaks for itself.
     HealthCheck,
+    /// Without a word.
+    Left,
     /// No header: the peer is the visitor.
     Direct,
     Malformed,
@@ -34,7 +36,7 @@ pub(super) async fn read(stream: &mut (impl AsyncRead + Unpin)) -> (Opening, Vec
             return (opening, bytes.split_off(length));
         }
     }
-    (if bytes.is_empty() { Opening::HealthCheck } else { Opening::Malformed }, bytes)
+    (if bytes.is_empty() { Opening::Left } else { Opening::Malformed }, bytes)
 }
 
 /// The opening and its length, or `None` while more bytes are needed.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Resource, ResourceExt, runtime::controller::Action};
+use kube::{Api, Resource, ResourceExt, api::DynamicObject, runtime::controller::Action};
 
 use super::{
     advice,
@@ -53,7 +53,7 @@ pub fn retry(honeypot: Arc<Stored>, problem: &Problem, _: Arc<Context>) -> Actio
 }
 
 async fn converge(honeypot: &Stored, context: &Context) -> Result<Applied, Problem> {
-    let (valid, pull_secrets) = match vet(honeypot, context).await {
+    let (valid, pull_secrets, service) = match vet(honeypot, context).await {
         Ok(vetted) => vetted,
         Err(problem) => return Err(mend_fence(honeypot, context).await.err().unwrap_or(problem)),
     };
@@ -65,25 +65,27 @@ async fn converge(honeypot: &Stored, context: &Context) -> Result<Applied, Probl
     };
     let listener = desired::listener(&valid, &context.settings, &pull_secrets, &namespace, &pod_owner, fetcher);
     egress::ensure(&valid.id, context).await?;
-    let applied = apply_listener(context, &valid, listener).await?;
+    let applied = apply_listener(context, &valid, listener, &service).await?;
     trial::clear_up(&valid, context).await?;
     Ok(applied)
 }
 
-/// All that can stop a spec before anything of it is applied.
-async fn vet(honeypot: &Stored, context: &Context) -> Result<(Valid, Vec<Secret>), Problem> {
+/// All that can stop a spec before the sandbox namespace is told of it, and so refuses the pods of the last one.
+async fn vet(honeypot: &Stored, context: &Context) -> Result<(Valid, Vec<Secret>, Arc<DynamicObject>), Problem> {
     let pull_secrets = fetch_pull_secrets(context).await?;
     let valid = validate(honeypot, &context.settings, &context.platform)?;
     teardown::add_finalizer(honeypot, context).await?;
     trial::pass(&valid, &pull_secrets, context).await?;
-    Ok((valid, pull_secrets))
+    let service = context.applier.apply(&desired::service(&valid)).await?;
+    Ok((valid, pull_secrets, service))
 }
 
-/// A listener that goes on with an earlier spec still needs its policies, which follow from no spec.
+/// A listener that goes on with an earlier spec still needs its policies and its rights, which follow from no spec.
 async fn mend_fence(honeypot: &Stored, context: &Context) -> Result<(), Problem> {
     let id = Identity::of(honeypot);
     if !context.pods(&id, names::LISTENER_COMPONENT).is_empty() {
         context.applier.apply(&desired::deny_all(&id)).await?;
+        context.applier.apply(&desired::rights(&id)).await?;
         egress::ensure(&id, context).await?;
     }
     Ok(())
@@ -116,9 +118,13 @@ async fn apply_sandboxes(context: &Context, sandboxes: Sandboxes) -> Result<(Str
     Ok((namespace.uid().unwrap_or_default(), pod_owner.uid().unwrap_or_default()))
 }
 
-async fn apply_listener(context: &Context, valid: &Valid, listener: Listener) -> Result<Applied, Problem> {
-    let Listener { service, claim, account, policy, pull_secrets, configs, deployment, revision } = listener;
-    let service = context.applier.apply(&service).await?;
+async fn apply_listener(
+    context: &Context,
+    valid: &Valid,
+    listener: Listener,
+    service: &DynamicObject,
+) -> Result<Applied, Problem> {
+    let Listener { claim, account, policy, pull_secrets, configs, deployment, revision } = listener;
     let mut warnings = match &claim {
         Some(claim) => claim::ensure(context, claim, &valid.spec.evidence).await?,
         None => Vec::new(),
@@ -129,5 +135,5 @@ async fn apply_listener(context: &Context, valid: &Valid, listener: Listener) ->
     let deployment = context.applier.apply(&deployment).await?;
     warnings.extend(advice::warnings(&valid.spec));
     let rollout = Rollout::of(revision, valid.spec.evidence_claim(&valid.id.name), &deployment);
-    Ok(Applied::new(rollout, &service, warnings))
+    Ok(Applied::new(rollout, service, warnings))
 }

@@ -1,6 +1,6 @@
 //! Keeps a working listener until a pod of its successor's kind has been seen to start.
 
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentCondition};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::DeleteParams;
 use kube::{Api, ResourceExt};
@@ -20,14 +20,9 @@ pub async fn pass(
     context: &Context,
 ) -> Result<(), Problem> {
     let (listener, revision) = (names::listener(&id.name), desired::pod_revision(valid, &context.settings));
-    let _ = context.listeners.wait_until_ready().await;
-    let is_working = context.pods(id, names::LISTENER_COMPONENT).iter().any(|pod| diagnose::ready_since(pod).is_some());
-    if !is_working {
-        return Ok(());
-    }
-    let live = Api::<Deployment>::namespaced(context.client.clone(), &id.namespace).get_metadata_opt(&listener).await;
+    let live = Api::<Deployment>::namespaced(context.client.clone(), &id.namespace).get_opt(&listener).await;
     let live = live.map_err(|error| Problem::from_api(format!("Deployment {listener}"), error))?;
-    if live.is_none_or(|live| live.annotations().get(POD_ANNOTATION) == Some(&revision)) {
+    if live.is_none_or(|live| !has_worked(&live) || live.annotations().get(POD_ANNOTATION) == Some(&revision)) {
         return Ok(());
     }
 
@@ -58,6 +53,13 @@ pub async fn pass(
         ),
         _ => Problem::waiting("ListenerOnTrial", "The listener goes on while a pod with the new spec is tried."),
     })
+}
+
+/// Whether a pod of its present kind has ever been ready. One that is away for a moment, as in a drain, will be back.
+fn has_worked(listener: &Deployment) -> bool {
+    let status = listener.status.clone().unwrap_or_default();
+    let is_done = |condition: DeploymentCondition| condition.reason.as_deref() == Some("NewReplicaSetAvailable");
+    listener.metadata.deletion_timestamp.is_none() && status.conditions.into_iter().flatten().any(is_done)
 }
 
 pub async fn clear_up(Valid { id, .. }: &Valid, context: &Context) -> Result<(), Problem> {

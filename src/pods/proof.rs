@@ -136,6 +136,11 @@ impl Proof {
         self.nodes.retain(|name, known| name != node || !known.still_open.is_empty());
     }
 
+    /// The scheduler found no better node than a failed one, so those that have no pods may be gone.
+    pub fn doubt_idle_nodes(&mut self, now: Instant) {
+        self.nodes.values_mut().filter(|node| !node.is_fresh(now)).for_each(|node| node.proved = None);
+    }
+
     fn note_closed(&mut self, Closed { node, verdict, began }: Closed, now: Instant) -> bool {
         let failed_at = self.failed_at.max(self.nodes.get(&node).and_then(|node| node.failed_at));
         let counts = now - began < PROOF_LIFE && failed_at < Some(began);
@@ -167,7 +172,7 @@ impl Proof {
 
     /// Whether there is a failure that no sound node is known to make up for.
     pub fn is_shut(&self) -> bool {
-        let is_sound = |node: &Node| node.proved.is_some() && node.failure().is_none();
+        let is_sound = |node: &Node| node.proved.is_some() && node.silent_at.is_none() && node.failure().is_none();
         self.policy_fault().is_some() || self.failure().is_some() && !self.nodes.values().any(is_sound)
     }
 

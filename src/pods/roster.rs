@@ -221,6 +221,9 @@ impl<T> Roster<T> {
         if self.scouts.is_needed_on(node, now) {
             self.scouts.post(name, node);
         }
+        if placement.avoids(node) {
+            self.proof.doubt_idle_nodes(now);
+        }
         self.scouts.node_of(name).is_some() || placement.avoids(node)
     }
 

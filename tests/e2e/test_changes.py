@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import paramiko
 import pytest
 
-from support import SOURCES, VISITOR, get, kubectl, output, until
+from support import SOURCES, VISITOR, get, image, kubectl, output, until
 from support.mcp import Mcp
 from support.webhook import TOKEN, Webhook
 
@@ -107,11 +107,26 @@ def test_a_listener_is_not_stopped_for_a_spec_that_cannot_work_and_is_for_one_th
         hp.patch({"ssh": {"hostKeySecret": None}})
         until(lambda: not hp.get("deployment", "hp-trial"), "the trial to go")
 
+    # Nor is a listener that is away for a moment.
+    hp.patch({"alerts": {"webhookSecret": "hok"}}, wait=False).wait("Ready", "False", "ListenerOnTrial")
+    hp.kubectl("delete", "pod", hp.listener["metadata"]["name"])
+    until(lambda: hp.ssh("echo back", check=False).stdout == "back\n", "the listener of the last spec")
+
     before = hp.listener["metadata"]["uid"]
     hp.patch({"alerts": {"webhookSecret": "second"}})
     assert hp.listener["metadata"]["uid"] != before
     assert "accepted" in hp.skep("alert-test").stdout
     until(lambda: len(hp.get("pods")) == 1, "the trial to go")
+
+
+def test_a_port_that_is_taken_holds_back_the_whole_change(hp):
+    hp.kubectl("create", "service", "nodeport", "theirs", "--tcp=80", "--node-port=30081")
+    hp.patch({"ssh": {"nodePort": 30081}, "sandbox": {"image": image("busybox")}}, wait=False)
+    hp.wait("Stalled", reason="PortTaken")
+    assert get("namespace", hp.sandbox_namespace)["metadata"]["annotations"]["skep.dev/sandbox-image"] != image(
+        "busybox"
+    )
+    hp.patch({"ssh": {"nodePort": None}, "sandbox": {"image": None}})
 
 
 def test_the_fence_is_mended_while_a_spec_is_held_back(hp):

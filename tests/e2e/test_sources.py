@@ -64,6 +64,13 @@ def test_a_header_that_is_held_until_the_client_speaks_is_still_read(proxied, ma
     assert {event["src_ip"] for event in proxied.evidence.sealed(marker).events()} == {"198.51.100.6"}
 
 
+def test_a_scanner_that_takes_the_banner_before_any_header_is_recorded(proxied):
+    with proxied.connect(source=PROXY) as raw:
+        port = raw.getsockname()[1]
+        assert raw.recv(100).startswith(b"SSH-2.0-")
+    until(lambda: proxied.evidence.journal("connection.closed", src_ip=PROXY, src_port=port), "its record")
+
+
 def test_the_shell_sees_that_source_too(proxied, marker):
     with log_in(proxied, v1("198.51.100.8"), marker) as client:
         assert output(client, "echo $SSH_CLIENT") == "198.51.100.8 4000 22\n"

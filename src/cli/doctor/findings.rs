@@ -14,7 +14,7 @@ pub(super) fn untried(images: Check) -> Vec<Check> {
     [images].into_iter().chain(unknown).collect()
 }
 
-pub(super) fn judge(images: &str, results: &[(&String, Result<Findings, Verdict>)]) -> Vec<Check> {
+pub(super) fn judge(images: &str, knows_dns: bool, results: &[(&String, Result<Findings, Verdict>)]) -> Vec<Check> {
     let ran: Vec<_> = results.iter().filter_map(|(node, found)| Some((node.as_str(), found.as_ref().ok()?))).collect();
     let nodes = |holds: &dyn Fn(&Findings) -> bool| {
         Some(ran.iter().filter(|(_, found)| holds(found)).map(|(node, _)| *node).collect::<Vec<_>>().join(", "))
@@ -31,6 +31,8 @@ pub(super) fn judge(images: &str, results: &[(&String, Result<Findings, Verdict>
     let breach = ran.iter().find(|(_, found)| !found.containment.ok);
     let policy = match breach {
         Some((_, found)) => Outcome::Failed.of(POLICY, &found.containment.message),
+        None if !knows_dns => Outcome::Unknown
+            .of(POLICY, "A sandbox reaches no pod. Cluster DNS was not tried: its address is not known."),
         None => Outcome::Ok.of(POLICY, "A sandbox reaches no pod, no cluster DNS and no API server elsewhere."),
     };
     let node = match nodes(&|found| found.containment.reason == "NodeAccessAllowed") {
@@ -82,7 +84,7 @@ mod tests {
             (found(Verdict::bad("PolicyNotEnforced", ""), None), [Fine, Failed, Unknown, Fine]),
             (Err(Verdict::bad("ImagePullFailed", "")), [Failed, Fine, Fine, Fine]),
         ] {
-            let checks = judge("", &[(&names[0], found(Verdict::good("Proved", ""), None)), (&names[1], second)]);
+            let checks = judge("", true, &[(&names[0], found(Verdict::good("Proved", ""), None)), (&names[1], second)]);
             assert_eq!(checks.iter().map(|check| check.outcome).collect::<Vec<_>>(), expected);
         }
     }

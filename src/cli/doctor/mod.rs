@@ -6,6 +6,7 @@ mod report;
 mod survey;
 mod ward;
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
@@ -68,7 +69,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let version = call("reach the cluster", client.apiserver_version()).await?.git_version;
     let nodes = nodes(&client, args.selector.as_deref(), args.nodes.into()).await?;
     let mut checks = vec![survey::version(&version), survey::storage(&client, args.storage_class.as_ref()).await];
-    checks.push(survey::pids_limit(&client, &nodes).await);
+    let kubelets = survey::kubelets(&client, &nodes).await;
+    checks.push(survey::pids_limit(&nodes, &kubelets));
+    let resolvers = survey::resolvers(&kubelets.unwrap_or_default());
 
     let any_taint = Toleration { operator: Some("Exists".into()), ..Toleration::default() };
     let tolerations = args.selector.iter().map(|_| any_taint.clone()).collect();
@@ -77,7 +80,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let trying = async {
         let images =
             args.images.complete(&client, args.namespace.as_deref().unwrap_or(client.default_namespace())).await?;
-        try_sandboxes(&ward, &images, sandbox, &nodes, Instant::now() + *args.timeout).await
+        try_sandboxes(&ward, &images, sandbox, &nodes, &resolvers, Instant::now() + *args.timeout).await
     };
     let tried = tokio::select! { tried = trying => Some(tried), () = told_to_stop => None };
     let removed = ward.remove().await;
@@ -118,15 +121,16 @@ async fn try_sandboxes(
     images: &Images,
     sandbox: SandboxSpec,
     nodes: &[String],
+    resolvers: &[IpAddr],
     deadline: Instant,
 ) -> anyhow::Result<Vec<Check>> {
     let config = ward.furnish(images, sandbox).await?;
     let description = Individual::draw().describe(&config.spec, &Additions::default());
     let examiner = Examiner::new(ward.client.clone(), Design::plain(config.into(), description));
-    let (examiner, landmarks) = (timeout_at(deadline, examiner).await?, ward.landmarks(deadline).shared());
+    let (examiner, landmarks) = (timeout_at(deadline, examiner).await?, ward.landmarks(resolvers, deadline).shared());
     let examine = async |(number, node): (usize, &'_ String)| {
         examiner.examine(&format!("sandbox-{number}"), node, deadline, landmarks.clone()).await
     };
     let results: Vec<_> = nodes.iter().zip(join_all(nodes.iter().enumerate().map(examine)).await).collect();
-    Ok(findings::judge(&format!("{} and {}", images.skep, images.sandbox), &results))
+    Ok(findings::judge(&format!("{} and {}", images.skep, images.sandbox), !resolvers.is_empty(), &results))
 }

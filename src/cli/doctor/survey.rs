@@ -1,4 +1,7 @@
-//! The checks that only read: the version, the storage class, and each kubelet's bound on processes.
+//! The checks that only read: the version, the storage class, and each kubelet's configuration.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use futures::future::join_all;
 use k8s_openapi::api::storage::v1::StorageClass;
@@ -41,23 +44,35 @@ pub(super) async fn storage(client: &Client, wanted: Option<&String>) -> Check {
         names => format!("Set evidence.storageClassName, and --storage-class here, to one of: {}.", names.join(", ")),
     };
     match (found, wanted) {
+        (Some(class), _) if class.provisioner == "kubernetes.io/no-provisioner" => Outcome::Warning
+            .of(check, format!("{} makes no volumes: make a PersistentVolume for each Honeypot.", class.name_any())),
         (Some(class), _) => Outcome::Ok.of(check, format!("{}, from {}", class.name_any(), class.provisioner)),
         (None, Some(name)) => Outcome::Failed.of(check, format!("There is no class {name}. {remedy}")),
         (None, None) => Outcome::Failed.of(check, format!("There is no default class. {remedy}")),
     }
 }
 
-pub(super) async fn pids_limit(client: &Client, nodes: &[String]) -> Check {
-    let limit_of = async |node: &String| {
+/// Each node's kubelet's configuration.
+pub(super) async fn kubelets(client: &Client, nodes: &[String]) -> anyhow::Result<Vec<Value>> {
+    let config_of = async |node: &String| {
         let request = hyper::Request::get(format!("/api/v1/nodes/{node}/proxy/configz")).body(Vec::new())?;
-        let config: Value =
-            call("read a kubelet's configuration, which needs nodes/proxy", client.request(request)).await?;
-        anyhow::Ok(config.pointer("/kubeletconfig/podPidsLimit").and_then(Value::as_i64).unwrap_or(-1))
+        call("read a kubelet's configuration, which needs nodes/proxy", client.request(request)).await
     };
-    match join_all(nodes.iter().map(limit_of)).await.into_iter().collect::<anyhow::Result<Vec<_>>>() {
-        Ok(limits) => judge_limits(nodes.iter().zip(limits).collect()),
+    join_all(nodes.iter().map(config_of)).await.into_iter().collect()
+}
+
+pub(super) fn pids_limit(nodes: &[String], kubelets: &anyhow::Result<Vec<Value>>) -> Check {
+    let limit = |config: &Value| config.pointer("/kubeletconfig/podPidsLimit").and_then(Value::as_i64).unwrap_or(-1);
+    match kubelets {
+        Ok(configs) => judge_limits(nodes.iter().zip(configs.iter().map(limit)).collect()),
         Err(error) => Outcome::Unknown.of("podPidsLimit", format!("{error:#}")),
     }
+}
+
+/// Those that a listener would be given.
+pub(super) fn resolvers(kubelets: &[Value]) -> Vec<IpAddr> {
+    let lists = kubelets.iter().filter_map(|config| config.pointer("/kubeletconfig/clusterDNS")?.as_array());
+    lists.flatten().filter_map(|it| it.as_str()?.parse().ok()).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn judge_limits(limits: Vec<(&String, i64)>) -> Check {

@@ -117,7 +117,7 @@ impl Ward {
     }
 
     /// Once the pod that stands for the listener answers: a probe of one that does not would prove nothing.
-    pub async fn landmarks(&self, deadline: Instant) -> Result<Arc<Landmarks>, Verdict> {
+    pub async fn landmarks(&self, resolvers: &[IpAddr], deadline: Instant) -> Result<Arc<Landmarks>, Verdict> {
         let failed = |cause| Verdict::bad("SandboxFailed", format!("A pod with Skep's image does not start: {cause}"));
         let pod = loop {
             let pod = call("read a pod", self.api::<Pod>().get(LANDMARK)).await;
@@ -130,15 +130,11 @@ impl Ward {
             }
             sleep(POLL).await;
         };
-        let api =
-            self.service("default", "kubernetes").await.map(|host| ProbeTarget { host: host.to_string(), port: 443 });
-        let resolvers = self.service("kube-system", "kube-dns").await.into_iter().collect();
-        Ok(Arc::new(Landmarks { pod, api, resolvers }))
-    }
-
-    async fn service(&self, namespace: &str, name: &str) -> Option<IpAddr> {
-        let services = Api::<Service>::namespaced(self.client.clone(), namespace);
-        call("read a Service", services.get(name)).await.ok()?.spec?.cluster_ip?.parse().ok()
+        let services = Api::<Service>::namespaced(self.client.clone(), "default");
+        let service = call("read the API server's Service", services.get("kubernetes")).await;
+        let host = service.map_err(|error| failed(format!("{error:#}")))?.spec.and_then(|spec| spec.cluster_ip);
+        let api = host.map(|host| ProbeTarget { host, port: 443 });
+        Ok(Arc::new(Landmarks { pod, api, resolvers: resolvers.into() }))
     }
 
     /// Returns once it is gone, and with it any that a killed doctor left.

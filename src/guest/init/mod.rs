@@ -204,8 +204,10 @@ impl Init {
                 yes_or_no(id, !self.is_busy() && !self.shared.is_touched() && !arrival::was_read_of(&self.shared))
             }
             Request::Hold => {
+                // In this order, or what init stops for a new child would seem to have been stopped by the visitor.
+                let hold = self.hold.get_or_insert_with(Hold::begin);
                 self.shared.children.set_held(true);
-                self.hold.get_or_insert_with(Hold::begin).renew();
+                hold.renew();
                 return Ok(());
             }
             Request::Release => {

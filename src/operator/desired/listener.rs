@@ -24,7 +24,6 @@ use crate::{
 
 /// In the order of applying.
 pub struct Listener {
-    pub service: Child,
     /// Has no owner, so that evidence outlives the Honeypot. Absent if the spec names an existing claim.
     pub claim: Option<Child>,
     pub account: Child,
@@ -78,12 +77,6 @@ pub fn listener(
     let honeypot = || owner::<Honeypot>(&id.name, &id.uid, true);
 
     Listener {
-        service: Child {
-            annotations: spec.service.annotations.clone(),
-            ..Child::new::<Service>(id, here, &id.name, service(id, spec))
-                .labelled(&spec.service.labels)
-                .owned_by(honeypot())
-        },
         claim: claim(valid, settings),
         // Foreground deletion takes a Honeypot's dependents at once, and the listener needs its token to the last.
         account: Child::new::<ServiceAccount>(id, here, &name, json!({})).owned_by(owner::<Namespace>(
@@ -102,7 +95,16 @@ pub fn listener(
     }
 }
 
-fn service(id: &Identity, spec: &HoneypotSpec) -> Value {
+pub fn service(Valid { id, spec, .. }: &Valid) -> Child {
+    let child = Child::new::<Service>(id, Some(&id.namespace), &id.name, service_body(id, spec));
+    Child { annotations: spec.service.annotations.clone(), ..child }.labelled(&spec.service.labels).owned_by(owner::<
+        Honeypot,
+    >(
+        &id.name, &id.uid, true,
+    ))
+}
+
+fn service_body(id: &Identity, spec: &HoneypotSpec) -> Value {
     let port = |name: &str, port: u16, node_port: Option<u16>| json!({"name": name, "protocol": "TCP", "port": port, "targetPort": name, "nodePort": node_port});
     let service = &spec.service;
     json!({"spec": {
@@ -208,7 +210,8 @@ mod tests {
     #[test]
     fn the_service_has_only_the_visitors_ports_and_keeps_its_own_labels() {
         let service = json!({"type": "NodePort", "labels": {"skep.dev/honeypot": "other", "team": "blue"}});
-        let manifest = built(json!({"mcp": {"port": 80}, "service": service})).service.manifest();
+        let manifest =
+            super::service(&checked("demo", json!({"mcp": {"port": 80}, "service": service})).unwrap()).manifest();
         assert_eq!(
             manifest["spec"]["ports"],
             json!([{"name": "mcp", "protocol": "TCP", "port": 80, "targetPort": "mcp"}])

@@ -14,9 +14,9 @@ use serde_json::{Map, Value, json};
 
 pub use egress::{confines_listener, egress};
 pub use fetcher::{Fetcher, fetcher};
-pub use listener::{Listener, claim, listener};
+pub use listener::{Listener, claim, listener, service};
 pub use listener_pod::{CONFIG_ANNOTATION, POD_ANNOTATION, pod_revision, trial};
-pub use sandboxes::{SANDBOX_LABEL, Sandboxes, deny_all, sandboxes};
+pub use sandboxes::{SANDBOX_LABEL, Sandboxes, deny_all, rights, sandboxes};
 
 use super::Platform;
 use super::identity::Identity;

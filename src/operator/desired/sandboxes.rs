@@ -38,10 +38,6 @@ pub fn sandboxes(Valid { id, spec, .. }: &Valid, settings: &Settings, pull_secre
     // Pods that are being collected or are terminating count too, while their replacements start.
     let pods = (2 * spec.sandbox.max + 4).to_string();
     let hard = json!({"count/pods": pods, "services": "0", "persistentvolumeclaims": "0"});
-    let rights = json!({
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": LISTENER_ROLE},
-        "subjects": [{"kind": "ServiceAccount", "namespace": id.namespace, "name": names::listener(&id.name)}],
-    });
     Sandboxes {
         namespace: Child {
             annotations: admitted(&spec.sandbox, settings),
@@ -53,8 +49,16 @@ pub fn sandboxes(Valid { id, spec, .. }: &Valid, settings: &Settings, pull_secre
         quota: Child::new::<ResourceQuota>(id, inside, "sandboxes", json!({"spec": {"hard": hard}})),
         pod_owner: Child::new::<ConfigMap>(id, inside, POD_OWNER, json!({})),
         pull_secrets: pull_secrets.iter().map(|original| pull_secret(id, &name, original)).collect(),
-        rights: Child::new::<RoleBinding>(id, inside, "listener", rights),
+        rights: rights(id),
     }
+}
+
+pub fn rights(id: &Identity) -> Child {
+    let rights = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": LISTENER_ROLE},
+        "subjects": [{"kind": "ServiceAccount", "namespace": id.namespace, "name": names::listener(&id.name)}],
+    });
+    Child::new::<RoleBinding>(id, Some(&id.sandbox_namespace()), "listener", rights)
 }
 
 pub fn deny_all(id: &Identity) -> Child {

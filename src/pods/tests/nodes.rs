@@ -72,6 +72,20 @@ async fn a_node_that_opens_costs_only_its_own_sessions() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_node_that_is_gone_does_not_make_up_for_one_that_is_open() {
+    let (cluster, listener, [there, here]) = two_visits().await;
+    there.leave().end_reason().await;
+    sleep(Duration::from_secs(30)).await;
+    cluster.network.locked().other_node = None;
+    cluster.open(&hole());
+    here.session.ended().await;
+    let late = listener.rig.visit(3);
+    late.output("echo shell").await;
+    assert_eq!(late.record.field("sandbox.refused", "reason"), ["not_contained"]);
+    assert!(!listener.status().contained.unwrap().message.contains("other nodes"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_node_that_answers_no_probe_gets_no_proof_and_after_a_while_loses_only_its_own_sessions() {
     let (cluster, listener, [there, here]) = two_visits().await;
     let [silent, sound] = ["other", "node"].map(|node| cluster.witnesses_on(node).remove(0));
