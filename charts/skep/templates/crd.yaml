@@ -52,7 +52,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A decoy that gives each visitor a real shell in a pod that reaches nothing.
+        description: A decoy that gives each visitor a real shell in a pod that reaches nothing. Honeypot
         properties:
           spec:
             description: What visitors meet, and what is kept of their visits.
@@ -63,7 +63,9 @@ spec:
                 properties:
                   cooldown:
                     default: 10m
-                    description: The least time between alerts for one source and event type.
+                    description: 'The least time between alerts for one source and event type. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
@@ -162,28 +164,36 @@ spec:
                     type: string
                   maxFileSize:
                     default: 32Mi
-                    description: A captured file is cut at this size, and marked.
+                    description: 'A captured file is cut at this size, and marked. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
                       rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                   maxSessionSize:
                     default: 128Mi
-                    description: A session whose evidence reaches this size is ended.
+                    description: 'A session whose evidence reaches this size is ended. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
                       rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                   retention:
                     default: 30d
-                    description: How long evidence is kept.
+                    description: 'How long evidence is kept. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
                       rule: type(self) in [string] && self.matches(r'^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
                   size:
                     default: 5Gi
-                    description: The size of the claim. The oldest evidence goes before it is reached, whatever the volume's real size.
+                    description: 'The size of the claim. The oldest evidence goes before it is reached, whatever the volume''s real size. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
@@ -260,8 +270,10 @@ spec:
                         type: integer
                       maxSize:
                         default: 32Mi
-                        description: The largest file. evidence.maxFileSize counts if it is lower. It must be a size from 1Ki to 1Gi, with a unit, such as 48Gi.
+                        description: 'The largest file. evidence.maxFileSize counts if it is lower. Form: a size from 1Ki to 1Gi, with a unit, such as 48Gi.'
+                        format: int-or-string
                         pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
+                        type: string
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be a size from 1Ki to 1Gi, with a unit, such as 48Gi
@@ -282,7 +294,9 @@ spec:
                           rule: self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')
                       timeout:
                         default: 20s
-                        description: How long one file may take, with its redirects. It must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero.
+                        description: 'How long one file may take, with its redirects. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero.'
+                        format: int-or-string
+                        type: string
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
@@ -329,21 +343,27 @@ spec:
                 properties:
                   commandTimeout:
                     default: 30s
-                    description: How long a command without a terminal may run, from its start or the visitor's last input.
+                    description: 'How long a command without a terminal may run, from its start or the visitor''s last input. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
                       rule: type(self) in [string] && self.matches(r'^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
                   idleTimeout:
                     default: 5m
-                    description: How long a session may be silent.
+                    description: 'How long a session may be silent. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
                       rule: type(self) in [string] && self.matches(r'^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
                   loginTimeout:
                     default: 2m
-                    description: How long a connection may take to log in.
+                    description: 'How long a connection may take to log in. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
@@ -368,14 +388,18 @@ spec:
                     type: integer
                   rejoinWindow:
                     default: 0s
-                    description: The same source and user rejoin their session, and its pod, if they come back within this.
+                    description: 'The same source and user rejoin their session, and its pod, if they come back within this. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
                       rule: 'type(self) in [int] ? self == 0 : self == ''0'' || self.matches(r''^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$'')'
                   sessionTimeout:
                     default: 1h
-                    description: How long a session may last.
+                    description: 'How long a session may last. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d, and above zero
@@ -400,19 +424,25 @@ spec:
                         description: The most that it may use; 512Mi of memory if not given.
                         properties:
                           cpu:
-                            description: Cores.
+                            description: 'Cores. Form: a number of cores above zero, such as 2 or 500m.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a number of cores above zero, such as 2 or 500m
                               rule: 'type(self) in [int] ? self > 0 : self.matches(r''^([1-9]\d{0,5}m?|\d{1,3}\.\d{1,3})$'')'
                           ephemeral-storage:
-                            description: Local disk.
+                            description: 'Local disk. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
                               rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                           memory:
-                            description: Memory.
+                            description: 'Memory. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
@@ -423,19 +453,25 @@ spec:
                         description: What the scheduler sets aside; 10m of CPU and 32Mi of memory if not given.
                         properties:
                           cpu:
-                            description: Cores.
+                            description: 'Cores. Form: a number of cores above zero, such as 2 or 500m.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a number of cores above zero, such as 2 or 500m
                               rule: 'type(self) in [int] ? self > 0 : self.matches(r''^([1-9]\d{0,5}m?|\d{1,3}\.\d{1,3})$'')'
                           ephemeral-storage:
-                            description: Local disk.
+                            description: 'Local disk. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
                               rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                           memory:
-                            description: Memory.
+                            description: 'Memory. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
@@ -554,8 +590,10 @@ spec:
                           type: string
                         mode:
                           default: '0644'
-                          description: Its permissions, in octal.
+                          description: 'Its permissions, in octal. Form: an octal mode in quotes, such as "0644".'
+                          format: int-or-string
                           pattern: ^(0o?)?[0-7]{3,4}$
+                          type: string
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be an octal mode in quotes, such as "0644"
@@ -597,7 +635,9 @@ spec:
                     type: string
                   linger:
                     default: 0s
-                    description: How long a pod is kept for a visitor who has left a process running or a job scheduled. It must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d.
+                    description: 'How long a pod is kept for a visitor who has left a process running or a job scheduled. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
@@ -617,8 +657,10 @@ spec:
                         minimum: 1
                         type: integer
                       disk:
-                        description: The size of the disk, from 2Gi to 1024Ti. It must be a size from 2Gi to 1024Ti, with a unit, such as 48Gi.
+                        description: 'The size of the disk, from 2Gi to 1024Ti. Form: a size from 2Gi to 1024Ti, with a unit, such as 48Gi.'
+                        format: int-or-string
                         pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
+                        type: string
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be a size from 2Gi to 1024Ti, with a unit, such as 48Gi
@@ -640,8 +682,10 @@ spec:
                         - message: must be a release of Linux 3 or later as uname -r prints it, such as 6.1.0-28-amd64
                           rule: self.matches('^([3-9]|[1-9][0-9])[.][0-9]+[.][0-9]+[a-zA-Z0-9._+~-]*$')
                       memory:
-                        description: The memory that is installed, from 128Mi to 64Ti. It must be a size from 128Mi to 64Ti, with a unit, such as 48Gi.
+                        description: 'The memory that is installed, from 128Mi to 64Ti. Form: a size from 128Mi to 64Ti, with a unit, such as 48Gi.'
+                        format: int-or-string
                         pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
+                        type: string
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be a size from 128Mi to 64Ti, with a unit, such as 48Gi
@@ -714,7 +758,9 @@ spec:
                     type: array
                   remember:
                     default: 0s
-                    description: A source that returns within this finds its files again, in a new pod. It must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d.
+                    description: 'A source that returns within this finds its files again, in a new pod. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d.'
+                    format: int-or-string
+                    type: string
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d
@@ -733,21 +779,27 @@ spec:
                         properties:
                           cpu:
                             default: 500m
-                            description: Cores.
+                            description: 'Cores. Form: a number of cores above zero, such as 2 or 500m.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a number of cores above zero, such as 2 or 500m
                               rule: 'type(self) in [int] ? self > 0 : self.matches(r''^([1-9]\d{0,5}m?|\d{1,3}\.\d{1,3})$'')'
                           ephemeral-storage:
                             default: 1Gi
-                            description: What may be written to the root filesystem.
+                            description: 'What may be written to the root filesystem. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
                               rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                           memory:
                             default: 256Mi
-                            description: Memory, which includes what /tmp holds.
+                            description: 'Memory, which includes what /tmp holds. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
@@ -758,19 +810,25 @@ spec:
                         description: What the scheduler sets aside; 10m of CPU, 32Mi of memory and 16Mi of disk if not given.
                         properties:
                           cpu:
-                            description: Cores.
+                            description: 'Cores. Form: a number of cores above zero, such as 2 or 500m.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a number of cores above zero, such as 2 or 500m
                               rule: 'type(self) in [int] ? self > 0 : self.matches(r''^([1-9]\d{0,5}m?|\d{1,3}\.\d{1,3})$'')'
                           ephemeral-storage:
-                            description: Local disk.
+                            description: 'Local disk. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
                               rule: 'type(self) in [int] ? self >= 4096 : self.matches(''^(0[.]0?[1-9]|[1-9][0-9.]{0,6})([kMGT]|[KMGT]i)$'')'
                           memory:
-                            description: Memory.
+                            description: 'Memory. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                            format: int-or-string
+                            type: string
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G
@@ -966,6 +1024,8 @@ spec:
                         password:
                           default: '*'
                           description: The password; * stands for any run of characters. Put one that looks like a number in quotes.
+                          format: int-or-string
+                          type: string
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be in quotes, since YAML reads it as a number
@@ -973,6 +1033,8 @@ spec:
                         user:
                           default: '*'
                           description: The user name; * stands for any run of characters.
+                          format: int-or-string
+                          type: string
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be in quotes, since YAML reads it as a number
@@ -1109,7 +1171,6 @@ spec:
             type: object
         required:
         - spec
-        title: Honeypot
         type: object
         x-kubernetes-validations:
         - message: 'the name is also a Service''s: at most 63 characters, starting with a letter, and without dots'
