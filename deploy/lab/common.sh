@@ -86,6 +86,14 @@ start_node() {
   fi
 }
 
+# A cgroup is busy for a moment after its last process has been killed.
+remove_cgroup() {
+  for _ in {1..10}; do
+    [[ -d $1 ]] || break
+    find "$1" -depth -type d -delete 2>/dev/null || sleep 0.2
+  done
+}
+
 # Kills every process of the node at once, and keeps its files.
 kill_node() {
   if is_up; then
@@ -93,7 +101,8 @@ kill_node() {
     while is_up; do sleep 0.2; done
   fi
   if [[ -e $state/cgroups ]]; then
-    xargs -I{} find {} -depth -type d -delete <"$state/cgroups" 2>/dev/null || true
+    local cgroup
+    while read -r cgroup; do remove_cgroup "$cgroup"; done <"$state/cgroups"
   fi
   ip -n lab-visitor link delete "$node" 2>/dev/null || true
   ip netns delete "$node" 2>/dev/null || true
