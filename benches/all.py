@@ -5,13 +5,14 @@ import sys
 import compare
 import crowd
 import growth
+import idle
 import internet
 
 if __name__ == "__main__":
-    known = [*compare.MEASURES, *crowd.MEASURES, *internet.MEASURES, *growth.MEASURES]
+    known = [*compare.MEASURES, *crowd.MEASURES, *internet.MEASURES, *growth.MEASURES, *idle.MEASURES]
     names = sys.argv[1:] or known
     if unknown := set(names) - set(known):
         sys.exit(f"no measure is called {', '.join(unknown)}; there are: {', '.join(known)}")
-    for module in (compare, crowd, internet, growth):
+    for module in (compare, crowd, internet, growth, idle):
         if chosen := [name for name in names if name in module.MEASURES]:
             module.main(chosen)

@@ -185,6 +185,8 @@ impl<T> Roster<T> {
         let ahead = if self.wanted > 0 { self.wanted + self.demand.ahead(now) } else { 0 };
         // With visitors about, the pods that nobody waits for start one by one.
         let urgent = lacking((self.waiting.len() + if is_idle { ahead } else { 0 }).max(in_doubt.into()));
+        // A full pool would otherwise never learn that the trouble is over.
+        let urgent = urgent.max((self.is_troubled() && starting == 0).into());
         let refill = lacking(self.waiting.len() + ahead).min(self.pace.may_refill(now).into());
         self.make_way(now, |_, since| now - since >= STUCK_AFTER);
         let room = (self.max + self.scouts.len()).saturating_sub(self.held.len());

@@ -122,10 +122,14 @@ impl Start<'_> {
                 (Some(obstacle), _) => self.fleet.update(|roster, _| roster.obstructed(obstacle)),
                 (None, _) => {}
             }
-            let unheeded = status::unheeded_on(pod).filter(|_| self.born.elapsed() > KUBELET_TIMEOUT);
-            if let Some(node) = unheeded.filter(|node| !self.placement.avoids(node)) {
-                self.note_silent(node);
-                return Some(Err(None));
+            // The scheduler may have had no other node than one that it was asked to avoid.
+            if let Some(node) = pod.spec.as_ref()?.node_name.as_ref().filter(|node| !self.placement.avoids(node)) {
+                if status::is_unheeded(pod) && self.born.elapsed() > KUBELET_TIMEOUT {
+                    self.note_silent(node);
+                }
+                if self.fleet.with(|roster, now| roster.proof.silent_nodes(now).contains(node)) {
+                    return Some(Err(None));
+                }
             }
             status::running_on(pod).map(Ok)
         });

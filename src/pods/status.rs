@@ -109,9 +109,9 @@ pub(super) fn fate(pod: &Pod) -> Option<Reason> {
     }
 }
 
-/// The node of a pod whose kubelet has yet to take it up.
-pub(super) fn unheeded_on(pod: &Pod) -> Option<&String> {
-    pod.spec.as_ref()?.node_name.as_ref().filter(|_| pod.status.as_ref().is_none_or(|it| it.start_time.is_none()))
+/// Whether the pod's kubelet has yet to take it up.
+pub(super) fn is_unheeded(pod: &Pod) -> bool {
+    pod.status.as_ref().is_none_or(|status| status.start_time.is_none())
 }
 
 pub(super) fn witness_may_run(pod: &Pod) -> bool {

@@ -42,9 +42,9 @@ pub fn start(
         Program::Sftp => ("/proc/self/exe", vec![SFTP_NAME.into()]),
     };
     let preamble = spawn.preamble.as_deref().map(filled_pipe).transpose()?;
-    // The user must own these to open them again, as /dev/stdin or /dev/fd/9.
+    // The user must own these to open them again, as /dev/stdin or /dev/fd/9. gVisor lets nobody give a pipe away.
     for fd in stdio.iter().chain(&preamble) {
-        fchown(fd, Some(account.uid), Some(if tty.is_some() { TTY_GROUP } else { account.gid }))?;
+        let _ = fchown(fd, Some(account.uid), Some(if tty.is_some() { TTY_GROUP } else { account.gid }));
     }
     let stdio = match stdio {
         [terminal] => [terminal; 3],

@@ -20,6 +20,17 @@ fn starts_that_are_stuck_make_way_for_others() {
 }
 
 #[test]
+fn a_full_pool_that_has_had_trouble_starts_a_pod_to_learn_that_it_is_over() {
+    let (mut roster, now) = (Roster::<()>::new(1, 20), Instant::now());
+    roster.note(Finding::Policies(Policies::Sound), now);
+    let name = roster.plan(now, || "a".into()).remove(0);
+    let closed = Closed { node: "n".into(), verdict: Verdict::good("", ""), began: now };
+    assert!(roster.started(Warm { name, node: "n".into(), born: now, payload: () }, closed, now).is_none());
+    roster.obstructed(Verdict::bad("SandboxFailed", ""));
+    assert_eq!(["b", "c"].map(|name| roster.plan(now, || name.into()).len()), [1, 0]);
+}
+
+#[test]
 fn a_late_policy_does_not_hide_that_the_node_is_full() {
     let (mut roster, mut now, mut numbers) = (Roster::<()>::new(500, 500), Instant::now(), 0..);
     roster.note(Finding::Policies(Policies::Sound), now);
