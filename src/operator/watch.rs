@@ -1,6 +1,6 @@
 //! Watches the children, to learn which Honeypots need another pass.
 
-use std::{fmt::Debug, sync::Arc};
+use std::sync::Arc;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
 use k8s_openapi::api::{
@@ -12,6 +12,7 @@ use k8s_openapi::api::{
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject},
     core::PartialObjectMeta,
     runtime::{
         WatchStreamExt,
@@ -28,6 +29,9 @@ use super::{
 };
 use crate::api::names;
 
+/// One type for every kind, so that the watcher is compiled once.
+type Metadata = PartialObjectMeta<DynamicObject>;
+
 /// The Honeypots whose children someone else has changed, or may have.
 pub fn children(
     client: &Client,
@@ -35,25 +39,29 @@ pub fn children(
     honeypots: &Store<Stored>,
 ) -> impl Stream<Item = ObjectRef<Stored>> + use<> {
     let kinds = [
-        of_kind::<Namespace>,
-        of_kind::<NetworkPolicy>,
-        of_kind::<ResourceQuota>,
-        of_kind::<RoleBinding>,
-        of_kind::<ConfigMap>,
-        of_kind::<ServiceAccount>,
-        of_kind::<PersistentVolumeClaim>,
-        of_kind::<Service>,
-        of_kind::<Deployment>,
+        ApiResource::erase::<Namespace>,
+        ApiResource::erase::<NetworkPolicy>,
+        ApiResource::erase::<ResourceQuota>,
+        ApiResource::erase::<RoleBinding>,
+        ApiResource::erase::<ConfigMap>,
+        ApiResource::erase::<ServiceAccount>,
+        ApiResource::erase::<PersistentVolumeClaim>,
+        ApiResource::erase::<Service>,
+        ApiResource::erase::<Deployment>,
     ];
-    stream::select_all(kinds.map(|watch| watch(client.clone(), applier.clone(), honeypots.clone())))
+    stream::select_all(kinds.map(|kind| of_kind(kind(&()), client.clone(), applier.clone(), honeypots.clone())))
 }
 
 /// The Honeypots whose listener's way to the API server may have changed: by another's policy, or with the servers.
 pub fn surroundings(client: &Client, honeypots: &Store<Stored>) -> impl Stream<Item = ObjectRef<Stored>> + use<> {
     let foreign = watcher::Config::default().labels(&format!("{MANAGED_BY_LABEL}!={MANAGER}"));
-    let policies = watcher(Api::<PartialObjectMeta<NetworkPolicy>>::all(client.clone()), foreign);
+    let policies =
+        watcher(Api::<Metadata>::all_with(client.clone(), &ApiResource::erase::<NetworkPolicy>(&())), foreign);
     let named = watcher::Config::default().fields(&format!("metadata.name={API_SERVERS}"));
-    let servers = watcher(Api::<PartialObjectMeta<EndpointSlice>>::namespaced(client.clone(), "default"), named);
+    let servers = watcher(
+        Api::<Metadata>::namespaced_with(client.clone(), "default", &ApiResource::erase::<EndpointSlice>(&())),
+        named,
+    );
     // Each item is a namespace, or `None` for all.
     let changes = stream::select(
         policies.default_backoff().touched_objects().map_ok(|policy| policy.metadata.namespace),
@@ -68,14 +76,16 @@ pub fn surroundings(client: &Client, honeypots: &Store<Stored>) -> impl Stream<I
 }
 
 /// Each kind backs off by itself: all fail when the API server restarts, and one shared pause would grow to minutes.
-fn of_kind<K>(client: Client, applier: Arc<Applier>, honeypots: Store<Stored>) -> BoxStream<'static, ObjectRef<Stored>>
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
-{
-    let kind = K::kind(&());
+fn of_kind(
+    resource: ApiResource,
+    client: Client,
+    applier: Arc<Applier>,
+    honeypots: Store<Stored>,
+) -> BoxStream<'static, ObjectRef<Stored>> {
+    let kind = resource.kind.clone();
     let ours = watcher::Config::default().labels(&format!("{MANAGED_BY_LABEL}={MANAGER}"));
-    let events = watcher(Api::<PartialObjectMeta<K>>::all(client), ours).default_backoff();
-    let affected = move |event: watcher::Result<Event<PartialObjectMeta<K>>>| match event {
+    let events = watcher(Api::<Metadata>::all_with(client, &resource), ours).default_backoff();
+    let affected = move |event: watcher::Result<Event<Metadata>>| match event {
         Ok(Event::Apply(child) | Event::Delete(child)) => {
             owner(&child).filter(|_| applier.notice(&kind, child.meta())).into_iter().collect()
         }

@@ -113,4 +113,6 @@ def test_a_session_ends_if_the_api_server_stays_away_and_is_collected_afterwards
             until(lambda: "sleep 500" not in commands_in(pod), "the witness to end the visitor's processes")
     assert evidence.sealed(marker, timeout=180).metadata["end_reason"] == "stream_lost"
     assert "/root/kept" in session.changes
-    until(lambda: not pod_of(hp, session), "the pod to go")
+    # The kubelet backs off for long after such an outage.
+    until(lambda: not pod_of(hp, session), "the pod to go", timeout=240)
+    assert hp.wait_ready().ssh("echo back").stdout == "back\n"

@@ -1,5 +1,6 @@
 //! The namespace in which the doctor's pods run, from its making to its end.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,10 +9,9 @@ use anyhow::ensure;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, Service, ServiceAccount};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
-use kube::api::{DeleteParams, ListParams, PostParams};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, PostParams};
 use kube::{Api, Client, Resource, ResourceExt};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -41,49 +41,49 @@ impl Ward {
         Api::namespaced(self.client.clone(), &self.name)
     }
 
-    async fn create<K>(&self, api: Api<K>, manifest: Value) -> anyhow::Result<K>
-    where
-        K: Resource<DynamicType = ()> + Clone + std::fmt::Debug + Serialize + DeserializeOwned,
-    {
-        call(
-            &format!("create a {}", K::kind(&())),
-            api.create(&PostParams::default(), &serde_json::from_value(manifest)?),
-        )
-        .await
+    /// Returns a reference to it, for what it is to own.
+    async fn create(&self, kind: fn(&()) -> ApiResource, manifest: Value) -> anyhow::Result<OwnerReference> {
+        let (kind, client) = (kind(&()), self.client.clone());
+        let api = match kind.kind.as_str() {
+            "Namespace" => Api::<DynamicObject>::all_with(client, &kind),
+            _ => Api::namespaced_with(client, &self.name, &kind),
+        };
+        let object = DynamicObject { types: DynamicObject::new("", &kind).types, ..serde_json::from_value(manifest)? };
+        let made = call(&format!("create a {}", kind.kind), api.create(&PostParams::default(), &object)).await?;
+        Ok(made.controller_owner_ref(&kind).unwrap_or_default())
     }
 
     /// Makes all that a sandbox needs, and a pod that stands where a listener would.
     pub async fn furnish(&self, images: &Images, sandbox: SandboxSpec) -> anyhow::Result<ListenerConfig> {
         let labels =
             json!({LABEL: "", "pod-security.kubernetes.io/enforce": "baseline", "istio-injection": "disabled"});
-        let namespaces = Api::<Namespace>::all(self.client.clone());
-        self.create(namespaces, json!({"metadata": {"name": self.name, "labels": labels}})).await?;
+        self.create(ApiResource::erase::<Namespace>, json!({"metadata": {"name": self.name, "labels": labels}}))
+            .await?;
         let landmark = json!({"matchLabels": {LABEL: LANDMARK}});
         let sandboxes = json!({"matchExpressions": [{"key": LABEL, "operator": "DoesNotExist"}]});
         for (name, spec) in [
             ("sandboxes", json!({"podSelector": sandboxes, "policyTypes": ["Ingress", "Egress"]})),
             (LANDMARK, json!({"podSelector": landmark, "policyTypes": ["Ingress"], "ingress": [{}]})),
         ] {
-            self.create(self.api::<NetworkPolicy>(), json!({"metadata": {"name": name}, "spec": spec})).await?;
+            self.create(ApiResource::erase::<NetworkPolicy>, json!({"metadata": {"name": name}, "spec": spec})).await?;
         }
         let pull_secrets: Vec<_> = images.pull_secrets.iter().map(ResourceExt::name_any).collect();
         for Secret { metadata, type_, data, .. } in &images.pull_secrets {
             self.create(
-                self.api::<Secret>(),
+                ApiResource::erase::<Secret>,
                 json!({"metadata": {"name": metadata.name}, "type": type_, "data": data}),
             )
             .await?;
         }
-        let owner = self.create(self.api::<ConfigMap>(), json!({"metadata": {"name": "sandboxes"}})).await?;
-        let (pod_owner, deadline) =
-            (owner.controller_owner_ref(&()).unwrap_or_default(), Instant::now() + REMOVAL_TIMEOUT);
+        let pod_owner =
+            self.create(ApiResource::erase::<ConfigMap>, json!({"metadata": {"name": "sandboxes"}})).await?;
+        let deadline = Instant::now() + REMOVAL_TIMEOUT;
         while call("read an account", self.api::<ServiceAccount>().get_opt("default")).await?.is_none() {
             ensure!(Instant::now() < deadline, "the cluster makes no account in a new namespace");
             sleep(POLL).await;
         }
-        let labels: std::collections::BTreeMap<_, _> =
-            names::NO_SIDECAR_LABELS.into_iter().chain([(LABEL, LANDMARK)]).collect();
-        let annotations = std::collections::BTreeMap::from(names::NO_SIDECAR_ANNOTATIONS);
+        let labels: BTreeMap<_, _> = names::NO_SIDECAR_LABELS.into_iter().chain([(LABEL, LANDMARK)]).collect();
+        let annotations = BTreeMap::from(names::NO_SIDECAR_ANNOTATIONS);
         let resources = HoneypotSpec::default().listener.resources.requirements();
         let pod = json!({
             "metadata": {"name": LANDMARK, "labels": labels, "annotations": annotations, "ownerReferences": [pod_owner]},
@@ -103,7 +103,7 @@ impl Ward {
                 }],
             },
         });
-        self.create(self.api::<Pod>(), pod).await?;
+        self.create(ApiResource::erase::<Pod>, pod).await?;
         let sandbox = SandboxSpec { image: images.sandbox.clone(), hostname: "doctor".into(), ..sandbox };
         Ok(ListenerConfig {
             namespace: self.name.clone(),

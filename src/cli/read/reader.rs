@@ -91,7 +91,7 @@ async fn describe(cluster: &Cluster) -> anyhow::Result<Pod> {
         has_own_ids.unwrap_or(noted(names::PLATFORM_IDS_ANNOTATION).as_deref() != Some("true")).then_some(LISTENER_UID);
     let labels = [(COMPONENT_LABEL, "reader"), (READS_LABEL, honeypot)];
     let stem = honeypot.get(..48).unwrap_or(honeypot).trim_end_matches(['-', '.']);
-    Ok(serde_json::from_value(json!({
+    let manifest = json!({
         "metadata": {
             "name": format!("{stem}-reader-{}", hex::encode(rand::random::<[u8; 3]>())),
             "labels": BTreeMap::from_iter(labels.into_iter().chain(names::NO_SIDECAR_LABELS)),
@@ -128,7 +128,9 @@ async fn describe(cluster: &Cluster) -> anyhow::Result<Pod> {
             // The claim is not mounted read-only as a whole: some drivers refuse that beside a failing listener's mount.
             "volumes": [{"name": "evidence", "persistentVolumeClaim": {"claimName": claim.name_any()}}],
         },
-    }))?)
+    });
+    // From text, since a Pod's reader is large, and is compiled anew for each kind of input.
+    Ok(serde_json::from_str(&manifest.to_string())?)
 }
 
 fn has_ended(pod: &Pod) -> bool {
