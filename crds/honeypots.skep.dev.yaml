@@ -50,7 +50,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A decoy that gives each visitor a real shell in a pod that reaches nothing. Honeypot
+        description: A decoy that gives each visitor a real shell in a pod that reaches nothing.
         properties:
           spec:
             description: What visitors meet, and what is kept of their visits.
@@ -268,13 +268,13 @@ spec:
                         type: integer
                       maxSize:
                         default: 32Mi
-                        description: 'The largest file. evidence.maxFileSize counts if it is lower. Form: a size from 1Ki to 1Gi, with a unit, such as 48Gi.'
+                        description: 'The largest file. evidence.maxFileSize counts if it is lower. Form: a size from 1Ki to 1Gi, with a unit, such as 1Gi.'
                         format: int-or-string
                         pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
                         type: string
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
-                        - message: must be a size from 1Ki to 1Gi, with a unit, such as 48Gi
+                        - message: must be a size from 1Ki to 1Gi, with a unit, such as 1Gi
                           rule: type(self) in [string] && isQuantity(self) && !quantity(self).isLessThan(quantity('1Ki')) && !quantity(self).isGreaterThan(quantity('1Gi'))
                       maxUrlsPerSession:
                         default: 20
@@ -1169,6 +1169,7 @@ spec:
             type: object
         required:
         - spec
+        title: Honeypot
         type: object
         x-kubernetes-validations:
         - message: 'the name is also a Service''s: at most 63 characters, starting with a letter, and without dots'

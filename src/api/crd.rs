@@ -138,7 +138,7 @@ fn tidy(schema: &mut Value) {
         Some(Value::Object(fields)) => fields.clear(),
         _ => {}
     }
-    let form = schema.remove(FORM_KEY);
+    let form = schema.contains_key("x-kubernetes-int-or-string").then(|| schema.remove(FORM_KEY)).flatten();
     if let Some(Value::String(text)) = schema.get_mut("description") {
         let form = form.as_ref().and_then(Value::as_str).unwrap_or_default();
         *text = text.split_whitespace().chain(form.split_whitespace()).collect::<Vec<_>>().join(" ");

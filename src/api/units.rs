@@ -209,8 +209,9 @@ impl Size {
             "type(self) in [string] && isQuantity(self) && !quantity(self).isLessThan(quantity('{least}')) \
              && !quantity(self).isGreaterThan(quantity('{most}'))"
         );
+        let example = if most.ends_with("Ti") { "48Gi" } else { most };
         let mut schema =
-            scalar_schema(&rule, &format!("must be a size from {least} to {most}, with a unit, such as 48Gi"));
+            scalar_schema(&rule, &format!("must be a size from {least} to {most}, with a unit, such as {example}"));
         schema.insert("pattern".into(), "^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$".into());
         schema
     }

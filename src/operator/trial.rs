@@ -22,9 +22,13 @@ pub async fn pass(
     let (listener, revision) = (names::listener(&id.name), desired::pod_revision(valid, &context.settings));
     let live = Api::<Deployment>::namespaced(context.client.clone(), &id.namespace).get_opt(&listener).await;
     let live = live.map_err(|error| Problem::from_api(format!("Deployment {listener}"), error))?;
-    if live.is_none_or(|live| !has_worked(&live) || live.annotations().get(POD_ANNOTATION) == Some(&revision)) {
+    let Some(live) = live.filter(|live| has_worked(live) && live.annotations().get(POD_ANNOTATION) != Some(&revision))
+    else {
         return Ok(());
-    }
+    };
+    let volumes = live.spec.and_then(|spec| spec.template.spec?.volumes).into_iter().flatten();
+    let mut claims = volumes.filter_map(|volume| volume.persistent_volume_claim);
+    let has_new_claim = claims.all(|claim| claim.claim_name != spec.evidence_claim(&id.name));
 
     if let Some(claim) = desired::claim(valid, &context.settings) {
         claim::ensure(context, &claim, &spec.evidence).await?;
@@ -32,7 +36,7 @@ pub async fn pass(
     for original in pull_secrets {
         context.applier.apply(&desired::pull_secret(id, &id.namespace, original)).await?;
     }
-    let trial = context.applier.apply(&desired::trial(valid, &context.settings)).await?;
+    let trial = context.applier.apply(&desired::trial(valid, &context.settings, has_new_claim)).await?;
     let mut pods = context.pods(id, names::TRIAL_COMPONENT).into_iter();
     let pod = pods.find(|pod| {
         pod.metadata.deletion_timestamp.is_none() && pod.annotations().get(CONFIG_ANNOTATION) == Some(&revision)

@@ -210,7 +210,9 @@ impl<T> Roster<T> {
 
     /// Where a pod that was just planned is to go.
     pub fn placement(&self, name: &str, now: Instant) -> Placement {
-        let shunned = [self.proof.failed_nodes(), self.proof.silent_nodes(now)].concat();
+        // With no sound node left, a silent one is a better hope than an open one.
+        let silent = if self.proof.is_shut() { Vec::new() } else { self.proof.silent_nodes(now) };
+        let shunned = [self.proof.failed_nodes(), silent].concat();
         match self.scouts.node_of(name) {
             Some(node) => Placement::On(node.clone()),
             None if shunned.is_empty() => Placement::Spread,

@@ -99,7 +99,7 @@ impl Start<'_> {
     }
 
     async fn await_running(&self, has_hook: bool) -> Result<Site, Option<Verdict>> {
-        let mut seen = false;
+        let (mut seen, were_silent) = (false, self.fleet.with(|roster, now| roster.proof.silent_nodes(now)));
         let running = self.fleet.cluster.until(self.name, |pod| {
             let Some(pod) = pod else {
                 return (seen || self.born.elapsed() > WATCH_LAG).then(|| Err(Some(failed("it was deleted"))));
@@ -122,8 +122,8 @@ impl Start<'_> {
                 (Some(obstacle), _) => self.fleet.update(|roster, _| roster.obstructed(obstacle)),
                 (None, _) => {}
             }
-            // The scheduler may have had no other node than one that it was asked to avoid.
-            if let Some(node) = pod.spec.as_ref()?.node_name.as_ref().filter(|node| !self.placement.avoids(node)) {
+            // The scheduler may have had no other node than one that was known to be silent.
+            if let Some(node) = pod.spec.as_ref()?.node_name.as_ref().filter(|node| !were_silent.contains(node)) {
                 if status::is_unheeded(pod) && self.born.elapsed() > KUBELET_TIMEOUT {
                     self.note_silent(node);
                 }

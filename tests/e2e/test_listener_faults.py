@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from support import Terminal, apply, get, lab, output, until
-from support.lab import pid_on_node, stopped
+from support.lab import states_in, stopped
 
 
 @pytest.fixture(scope="module")
@@ -121,12 +121,6 @@ def test_a_client_that_is_killed_leaves_no_pod(hp, marker):
     until(lambda: len(hp.sandboxes()) == hp.metric("skep_sandboxes", state="warm"), "only warm pods to be left")
 
 
-def states(pod):
-    """The state of each process in a box, by its command line, as the node sees them."""
-    pids = lab("node", "pgrep", "-d,", "--nslist", "mnt", "--ns", pid_on_node(pod)).strip()
-    return {line[2:]: line[0] for line in lab("node", "ps", "-o", "state=,args=", "-p", pids).splitlines()}
-
-
 @pytest.mark.disruptive
 @pytest.mark.parametrize("component", ["kube-apiserver", "kubelet"])
 def test_a_visit_outlives_a_restart_in_the_cluster_and_its_box_is_held_still_meanwhile(hp, marker, component):
@@ -153,10 +147,10 @@ def test_a_visit_outlives_a_restart_in_the_cluster_and_its_box_is_held_still_mea
         rest = pool.submit(stdout.read)
         with stopped(component):
             outage.set()
-            until(lambda: states(pod).get("head -n1") == "T", "the box to be held")
+            until(lambda: states_in(pod).get("head -n1") == "T", "the box to be held")
         assert first + rest.result() == sent and fed.result() is None
         assert "Stopped" not in terminal.type("a line\r", until="ended with 0")
-        assert states(pod)["sleep 300"] == "T"
+        assert states_in(pod)["sleep 300"] == "T"
     session = hp.evidence.sealed(marker)
     assert session.metadata["end_reason"] == "client_closed" and not session.events("evidence.gap")
     assert hp.evidence.file(session.events("file.captured", via="stdin")[0]["sha256"]) == sent

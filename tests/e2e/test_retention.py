@@ -12,7 +12,7 @@ import paramiko
 import pytest
 
 from support import SOURCES, Evidence, apply, get, kubectl, lab, run, until
-from support.lab import LAB_DIR
+from support.lab import LAB_DIR, pid_on_node
 from support.mcp import Mcp
 
 MIB = 2**20
@@ -199,10 +199,10 @@ def test_what_the_witness_saw_while_the_volume_was_full_is_collected_once_it_is_
             f"setsid sh -c 'until [ -e /tmp/go ]; do :; done; seq 9999 >/tmp/{marker}' >/dev/null 2>&1 &"
         )[1].read()
         pod = evidence.sessions(marker)[0].metadata["pod"]
-        box = ["-n", hp.sandbox_namespace, "exec", pod, "-c", "box", "--"]
-        # Frozen, the listener sees neither the file nor the full volume before the other.
+        tmp = f"/proc/{pid_on_node(get('-n', hp.sandbox_namespace, 'pod', pod))}/root/tmp"
+        # Frozen, the listener sees neither the file nor the full volume before the other. The box runs on for a while.
         hp.signal_listener("STOP")
-        kubectl(*box, "sh", "-c", f"touch /tmp/go; until [ -s /tmp/{marker} ]; do sleep .1; done")
+        lab("node", "sh", "-c", f"touch {tmp}/go; until grep -qsx 9999 {tmp}/{marker}; do sleep .1; done")
         with full(evidence):
             hp.signal_listener("CONT")
             hp.wait("Ready", "False", "VolumeUnwritable")

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from support import get, kubectl, until
+from support import get, kubectl, lab, until
 from support.box import CALL_32, polled_image
-from support.lab import commands_in, signal_pod
+from support.lab import commands_in, pid_on_node, signal_pod, states_in
 
 
 def pod_of(hp, marker):
@@ -161,36 +161,34 @@ def test_a_killed_box_is_collected_on_every_mount_even_what_was_still_open(hp, m
     assert [hp.evidence.file(session.changes[path]["sha256"]).decode() for path in paths] == [f"{marker}\n"] * 3
 
 
-def test_a_visitor_is_stopped_when_no_listener_comes_back_and_the_evidence_waits(honeypots, marker):
+def test_a_visitor_is_held_while_there_is_no_listener_and_the_evidence_waits(honeypots, marker):
     hp = honeypots({"ssh": {}, "sandbox": {"warm": 1}})
     with hp.paramiko() as client:
         job = f"until [ -e /tmp/go ]; do sleep 0.2; done; echo {marker} >alone; rm alone; exec sleep 4321"
         client.exec_command(f"setsid sh -c '{job}' >/dev/null 2>&1 &")[1].read()
         pod = get("-n", hp.sandbox_namespace, "pod", pod_of(hp, marker))
-        inside = ["-n", hp.sandbox_namespace, "exec", pod["metadata"]["name"], "-c"]
+        go = f"/proc/{pid_on_node(pod)}/root/tmp/go"
         hp.signal_listener("STOP")
-        # A second stream takes the listener's place, and ends at once.
-        kubectl(*inside, "witness", "-i", "--", "/skep-guest", "attach", input="")
-        kubectl(*inside, "box", "--", "touch", "/tmp/go")
-        until(lambda: "sleep 4321" in commands_in(pod), "the visitor's job")
-        until(lambda: "sleep 4321" not in commands_in(pod), "the visitor's job to be killed", interval=1)
+        lab("node", "touch", go)
+        until(lambda: states_in(pod).get("sleep 4321") == "T", "the visitor's job to be held")
         hp.signal_listener("KILL")
     session = hp.evidence.sealed(marker, timeout=150)
     assert hp.evidence.file(session.events("file.captured", path="/root/alone")[0]["sha256"]) == f"{marker}\n".encode()
     assert session.events("process.running", argv=["sleep", "4321"])
 
 
-def test_a_visitor_is_stopped_when_the_listener_is_frozen_and_still_connected(honeypots, marker):
+def test_a_visitor_is_held_while_the_listener_is_frozen_and_still_connected(honeypots, marker):
     hp = honeypots({"ssh": {}, "sandbox": {"warm": 1}})
     with hp.paramiko() as client:
         client.exec_command(f"setsid sleep 4321 >/dev/null 2>&1 & # {marker}")[1].read()
         pod = get("-n", hp.sandbox_namespace, "pod", pod_of(hp, marker))
         until(lambda: "sleep 4321" in commands_in(pod), "the visitor's job")
         hp.signal_listener("STOP")
-        until(lambda: "sleep 4321" not in commands_in(pod), "the job to be killed", interval=1)
+        until(lambda: states_in(pod)["sleep 4321"] == "T", "the job to be held")
         # Had the kubelet given up on the listener first, its stream would have ended.
         assert hp.listener["status"]["containerStatuses"][0]["restartCount"] == 0
         hp.signal_listener("CONT")
+        assert client.exec_command("echo on")[1].read() == b"on\n" and states_in(pod)["sleep 4321"] == "S"
     assert hp.evidence.sealed(marker).events("process.running", argv=["sleep", "4321"])
 
 

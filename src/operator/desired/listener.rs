@@ -194,6 +194,13 @@ mod tests {
     }
 
     #[test]
+    fn a_trial_mounts_only_a_claim_that_the_listener_does_not_hold() {
+        let valid = checked("demo", json!({"ssh": {}})).unwrap();
+        let trial = |is_new| crate::operator::desired::trial(&valid, &settings(), is_new).manifest().to_string();
+        assert_eq!([false, true].map(|is_new| trial(is_new).contains(names::EVIDENCE_DIR)), [false, true]);
+    }
+
+    #[test]
     fn a_platform_gets_to_choose_the_ids_and_the_priorities() {
         let mut valid = checked("demo", json!({"ssh": {}})).unwrap();
         valid.platform.platform_user_ids = true;

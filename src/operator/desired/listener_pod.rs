@@ -31,22 +31,24 @@ pub(super) fn deployment(valid: &Valid, settings: &Settings, revision: &str) -> 
     single(valid, settings, Role::Listener, &annotations)
 }
 
-pub fn trial(valid: &Valid, settings: &Settings) -> Child {
-    single(valid, settings, Role::Trial, &[(CONFIG_ANNOTATION, &pod_revision(valid, settings))])
+pub fn trial(valid: &Valid, settings: &Settings, has_new_claim: bool) -> Child {
+    single(valid, settings, Role::Trial { has_new_claim }, &[(CONFIG_ANNOTATION, &pod_revision(valid, settings))])
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Listener,
     /// It has the listener's image, Secrets, size and place. It names the evidence claim, so that it is scheduled
-    /// where that can be had, but does not mount it, since the listener holds it.
-    Trial,
+    /// where that can be had, but mounts only one that the listener does not hold.
+    Trial {
+        has_new_claim: bool,
+    },
 }
 
 fn single(valid @ Valid { id, .. }: &Valid, settings: &Settings, role: Role, annotations: &[(&str, &str)]) -> Child {
     let (component, name) = match role {
         Role::Listener => (names::LISTENER_COMPONENT, names::listener(&id.name)),
-        Role::Trial => (names::TRIAL_COMPONENT, id.trial()),
+        Role::Trial { .. } => (names::TRIAL_COMPONENT, id.trial()),
     };
     let body = json!({"spec": {
         "replicas": 1,
@@ -94,7 +96,7 @@ fn pod(Valid { id, spec, platform, .. }: &Valid, settings: &Settings, role: Role
             "image": settings.image,
             "command": match role {
                 Role::Listener => json!([names::SKEP_BINARY, "listener", "--config", config_file]),
-                Role::Trial => json!([names::SKEP_BINARY, "trial"]),
+                Role::Trial { .. } => json!([names::SKEP_BINARY, "trial"]),
             },
             "env": [
                 from_field(names::POD_NAME_ENV, "metadata.name"),
@@ -110,7 +112,7 @@ fn pod(Valid { id, spec, platform, .. }: &Valid, settings: &Settings, role: Role
             "securityContext": restricted_container(),
             "volumeMounts": [
                 is_listener.then(|| mount("config", names::CONFIG_DIR)),
-                is_listener.then(|| mount("evidence", names::EVIDENCE_DIR)),
+                (role != Role::Trial { has_new_claim: false }).then(|| mount("evidence", names::EVIDENCE_DIR)),
                 host_keys.map(|_| mount("host-keys", names::HOST_KEY_DIR)),
                 webhook.map(|_| mount("webhook", names::WEBHOOK_DIR)),
             ],

@@ -25,7 +25,7 @@ use super::{
     diagnose,
     poll::Poller,
     remount::Remounts,
-    report::Report,
+    report::{Applied, Report},
 };
 use crate::{
     api::{HoneypotStatus, Warning, additions::WholeStatus, condition, names},
@@ -72,6 +72,7 @@ async fn run(context: Arc<Context>, id: Identity, mut reports: watch::Receiver<R
         listener_seen: now,
         warned: HashSet::new(),
         behind_since: None,
+        applied: None,
         address: NodeAddress::default(),
         remounts: Remounts::default(),
     };
@@ -108,6 +109,8 @@ struct Monitor<'a> {
     warned: HashSet<String>,
     /// Since when the listener has run an earlier generation of the spec.
     behind_since: Option<Instant>,
+    /// Of the last spec that was applied. Its listener may move while a later one is held back.
+    applied: Option<Applied>,
     address: NodeAddress,
     remounts: Remounts,
 }
@@ -130,13 +133,14 @@ impl Monitor<'_> {
         }
 
         let stored = honeypot.0.as_ref().map_or(&self.written, |honeypot| &honeypot.status).clone().unwrap_or_default();
-        let endpoints = match &outcome {
-            Ok(applied) if !applied.has_balancer && applied.endpoints.iter().any(|it| it.node_port.is_some()) => {
+        self.applied = outcome.clone().ok().or(self.applied.take());
+        let endpoints = match &self.applied {
+            Some(applied) if !applied.has_balancer && applied.endpoints.iter().any(|it| it.node_port.is_some()) => {
                 self.address.follow(client, pod.as_deref()).await;
                 applied.endpoints.iter().map(|endpoint| self.address.locate(endpoint)).collect()
             }
-            Ok(applied) => applied.endpoints.clone(),
-            Err(_) => stored.endpoints.clone(),
+            Some(applied) => applied.endpoints.clone(),
+            None => stored.endpoints.clone(),
         };
         let status = HoneypotStatus {
             observed_generation: generation,

@@ -101,6 +101,12 @@ def commands_in(pod):
     return [line.split(" ", 1)[1] for line in found.splitlines()]
 
 
+def states_in(pod):
+    """The state of each of those processes, such as `T` for stopped, by its command line."""
+    pids = lab("node", "pgrep", "-d,", "--nslist", "mnt", "--ns", pid_on_node(pod)).strip()
+    return {line[2:]: line[0] for line in lab("node", "ps", "-o", "state=,args=", "-p", pids).splitlines()}
+
+
 @contextmanager
 def stopped(component):
     """Kills `kube-apiserver`, `kubelet` or the like, and afterwards waits for its successor. For `disruptive` tests."""
