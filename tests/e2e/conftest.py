@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 pytest.register_assert_rewrite("support")
 
 from support import Canary, Honeypots
+from support.webhook import Webhook
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 expect.set_options(timeout=60_000)
@@ -87,6 +88,13 @@ def canary():
     server = Canary()
     yield server
     server.close()
+
+
+@pytest.fixture(scope="module")
+def webhook():
+    with Webhook() as server:
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture(scope="module")

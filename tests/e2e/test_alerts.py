@@ -6,16 +6,9 @@ import yaml
 
 from support import ROOT, SOURCES, VISITOR, kubectl, until
 from support.mcp import Mcp
-from support.webhook import TOKEN, Webhook
+from support.webhook import TOKEN
 
 SILENT = SOURCES[7]
-
-
-@pytest.fixture(scope="module")
-def webhook():
-    with Webhook() as server:
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")

@@ -10,14 +10,7 @@ import pytest
 
 from support import SOURCES, VISITOR, get, image, kubectl, output, until
 from support.mcp import Mcp
-from support.webhook import TOKEN, Webhook
-
-
-@pytest.fixture(scope="module")
-def webhook():
-    with Webhook() as server:
-        yield server
-        server.shutdown()
+from support.webhook import TOKEN
 
 
 @pytest.fixture(scope="module")

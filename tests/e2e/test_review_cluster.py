@@ -71,7 +71,8 @@ def test_the_cluster_is_reached_wherever_kubectl_reaches_it(visited, tmp_path):
         ]:
             entry = {**config["clusters"][0], "cluster": config["clusters"][0]["cluster"] | cluster}
             (tmp_path / "config").write_text(json.dumps({**config, "clusters": [entry]}))
-            env = {"PATH": os.environ["PATH"], "KUBECONFIG": str(tmp_path / "config"), **variables}
+            env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "KUBECONFIG": str(tmp_path / "config")}
+            env |= variables
             outcomes = [run("kubectl", "version", env=env, check=False), hp.skep("sessions", env=env, check=False)]
             assert [done.returncode == 0 for done in outcomes] == [works] * 2, (variables, outcomes)
 
