@@ -103,7 +103,7 @@ def test_a_listener_is_not_stopped_for_a_spec_that_cannot_work_and_is_for_one_th
     # Nor is a listener that is away for a moment.
     hp.patch({"alerts": {"webhookSecret": "hok"}}, wait=False).wait("Ready", "False", "ListenerOnTrial")
     hp.kubectl("delete", "pod", hp.listener["metadata"]["name"])
-    until(lambda: hp.ssh("echo back", check=False).stdout == "back\n", "the listener of the last spec")
+    until(lambda: hp.try_ssh("echo back").stdout == "back\n", "the listener of the last spec")
 
     before = hp.listener["metadata"]["uid"]
     hp.patch({"alerts": {"webhookSecret": "second"}})

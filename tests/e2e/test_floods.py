@@ -141,7 +141,7 @@ def test_ten_times_max_connections_are_each_recorded(hp):
 def test_an_image_that_cannot_be_pulled_gives_a_refusal_and_no_storm_of_pods(hp, marker):
     hp.patch({"sandbox": {"image": "127.0.0.1:1/absent:1"}}, wait=False)
     assert "127.0.0.1:1/absent:1" in hp.wait("Ready", "False", "ImagePullFailed")["message"]
-    until(lambda: hp.ssh("true", check=False).returncode == 254, "the Service's route")
+    until(lambda: hp.try_ssh("true").returncode == 254, "the Service's route")
     pods = until(lambda: len(found := {pod["metadata"]["name"] for pod in hp.sandboxes()}) == 1 and found)
     for _ in range(5):
         assert hp.ssh("id", user=marker, check=False).returncode == 254

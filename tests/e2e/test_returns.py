@@ -41,7 +41,7 @@ def test_modes_links_deletions_and_other_users_files_add_up_over_visits_and_a_re
     visit("rm -r /etc/motd /var/www ~bob/gone /etc/issue; mkdir /etc/issue; echo more >>secret; ln -s /proc/1 /var/www")
     keeper.signal_listener("TERM")
     until(lambda: keeper.listener["status"]["containerStatuses"][0]["restartCount"], "a new listener")
-    until(lambda: keeper.ssh("true", source=SOURCES[3], check=False).returncode == 0, "a visit", interval=1)
+    until(lambda: keeper.try_ssh("true", source=SOURCES[3]).returncode == 0, "a visit", interval=1)
     script = r"cd ~bob; stat -c '%U %a' d; cat l/f $'\xff\n' ~/secret; ls -d gone /etc/motd; readlink /var/www"
     assert visit(f"{script}; touch /etc/issue/{marker}").split() == ["bob", "2750", "1", "3", "bait", "more", "/proc/1"]
     session = keeper.evidence.sealed(marker)

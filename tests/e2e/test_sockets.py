@@ -152,7 +152,7 @@ def test_a_plugin_that_gives_pods_a_second_address_is_found_out(honeypots):
     hp = honeypots({"ssh": {}, "sandbox": {"warm": 0}})
     try:
         lab("node", "tee", CNI, input=json.dumps(plugins))
-        until(lambda: hp.ssh("true", check=False).returncode == 254, "a shell to be refused")
+        until(lambda: hp.try_ssh("true").returncode == 254, "a shell to be refused")
         assert "does not report" in hp.wait("Contained", "False", "UnreportedNetwork")["message"]
     finally:
         lab("node", "tee", CNI, input=usual)

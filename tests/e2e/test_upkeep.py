@@ -95,7 +95,7 @@ def test_a_child_that_went_while_the_operator_was_cut_off_is_made_again(resident
         signal_pod(operator, "CONT")
     until(lambda: get(*quota), "a repair")
     # Ready may still be from before the restarts.
-    until(lambda: resident.ssh("echo back", check=False).stdout == "back\n", "a shell")
+    until(lambda: resident.try_ssh("echo back").stdout == "back\n", "a shell")
     resident.wait_ready()
 
 

@@ -162,6 +162,10 @@ class Honeypot:
         argv = self.ssh_argv(*options, user=user, password=password, source=source)
         return run(*argv, *([command] if command else []), **run_options)
 
+    def try_ssh(self, command, **options):
+        """For `until`. A connection that the Service has led to a pod that is gone would wait for two minutes."""
+        return self.ssh(command, "-o", "ConnectTimeout=5", check=False, **options)
+
     def connect(self, protocol="ssh", source=VISITOR):
         """A bare TCP connection."""
         # paramiko closes a socket while its thread may be about to write, and the next socket gets the same number.
