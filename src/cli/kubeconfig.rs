@@ -6,36 +6,52 @@ use std::path::PathBuf;
 use anyhow::Context;
 use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use kube::config::{Config, ExecAuthCluster, Kubeconfig};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 
-/// Stands in for the proxy while kube reads the kubeconfig, so that it does not look at the environment.
-const NO_PROXY_YET: &str = "http://proxy.invalid";
-
-pub async fn connect(path: Option<&PathBuf>, context: Option<&String>) -> anyhow::Result<kube::Client> {
-    let config = match (from_file(path, context).await, path.is_some() || context.is_some()) {
+pub fn connect(path: Option<&PathBuf>, context: Option<&String>) -> anyhow::Result<kube::Client> {
+    let variable = |name: &str| {
+        [name.to_owned(), name.to_lowercase()]
+            .iter()
+            .find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()))
+    };
+    let file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(anyhow::Error::from);
+    let config = match (file.and_then(|file| configure(file, context, variable)), path.is_some() || context.is_some()) {
         (Err(error), false) => Config::incluster().map_err(|_| error),
         (config, _) => config,
     };
     config.and_then(|config| Ok(config.try_into()?)).context("cannot use the kubeconfig")
 }
 
-/// kube's own rules differ from kubectl's: it lets `NO_PROXY` overrule the kubeconfig, proxies loopback, and refuses
-/// a proxy without a scheme.
-async fn from_file(path: Option<&PathBuf>, context: Option<&String>) -> anyhow::Result<Config> {
-    let mut file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-    let name = context.or(file.current_context.as_ref());
-    let cluster =
-        file.contexts.iter().find(|it| Some(&it.name) == name).and_then(|it| Some(&it.context.as_ref()?.cluster));
-    let cluster = file.clusters.iter_mut().find(|it| Some(&it.name) == cluster).and_then(|it| it.cluster.as_mut());
-    let own = cluster.and_then(|cluster| cluster.proxy_url.replace(NO_PROXY_YET.into())).filter(|url| !url.is_empty());
-    let options = KubeConfigOptions { context: context.cloned(), ..KubeConfigOptions::default() };
-    let mut config = Config::from_custom_kubeconfig(file, &options).await?;
-    let variable = |name: &str| {
-        [name.to_owned(), name.to_lowercase()]
-            .iter()
-            .find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()))
-    };
-    let proxy = own.or_else(|| proxy_for(&config.cluster_url, variable));
+/// kube's own loader differs from kubectl's: it lets `NO_PROXY` overrule the kubeconfig, fails on an empty entry there,
+/// proxies loopback, and refuses a proxy without a scheme.
+fn configure(
+    file: Kubeconfig,
+    context: Option<&String>,
+    variable: impl Fn(&str) -> Option<String>,
+) -> anyhow::Result<Config> {
+    let name = context.or(file.current_context.as_ref()).context("it has no current context")?;
+    let context = file.contexts.into_iter().find(|it| &it.name == name).and_then(|it| it.context);
+    let context = context.with_context(|| format!("it has no context {name:?}"))?;
+    let cluster = file.clusters.into_iter().find(|it| it.name == context.cluster).and_then(|it| it.cluster);
+    let cluster = cluster.with_context(|| format!("it has no cluster {:?}", context.cluster))?;
+    let user = file.auth_infos.into_iter().find(|it| Some(&it.name) == context.user.as_ref());
+    let loaded = ExecAuthCluster::try_from(&cluster)?;
+
+    let mut config = Config::new(cluster.server.unwrap_or_default().parse().context("its server is no URL")?);
+    config.default_namespace = context.namespace.filter(|it| !it.is_empty()).unwrap_or(config.default_namespace);
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or_default();
+    config.disable_compression = cluster.disable_compression.unwrap_or_default();
+    config.tls_server_name = cluster.tls_server_name;
+    if let Some(bundle) = &loaded.certificate_authority_data {
+        let roots = CertificateDer::pem_slice_iter(bundle).map(|root| root.map(|root| root.to_vec()));
+        config.root_cert = Some(roots.collect::<Result<_, _>>().context("its certificate authority is no PEM")?);
+    }
+    config.auth_info = user.and_then(|it| it.auth_info).unwrap_or_default();
+    if let Some(plugin) = config.auth_info.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
+        plugin.cluster = Some(loaded);
+    }
+    let proxy = cluster.proxy_url.filter(|url| !url.is_empty()).or_else(|| proxy_for(&config.cluster_url, variable));
     // The URL may hold a password, so no error does.
     config.proxy_url = proxy.map(|url| url.parse()).transpose().context("its proxy is no URL")?;
     Ok(config)
@@ -50,7 +66,7 @@ fn proxy_for(server: &Uri, variable: impl Fn(&str) -> Option<String>) -> Option<
         (format!(":{}", server.port_u16().unwrap_or(443)), variable("NO_PROXY").unwrap_or_default());
     let exceptions: Vec<_> =
         exceptions.split(',').map(str::trim).map(|it| it.trim_start_matches("*.").trim_end_matches(&port)).collect();
-    let matcher = Matcher::builder().all(NO_PROXY_YET).no(exceptions.join(",")).build();
+    let matcher = Matcher::builder().all("http://proxy.invalid").no(exceptions.join(",")).build();
     (!is_local && !exceptions.contains(&"*") && matcher.intercept(server).is_some())
         .then(|| if proxy.contains("://") { proxy } else { format!("http://{proxy}") })
 }
@@ -58,6 +74,26 @@ fn proxy_for(server: &Uri, variable: impl Fn(&str) -> Option<String>) -> Option<
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_context_gives_its_own_cluster_user_and_namespace() {
+        let text = "
+current-context: first
+contexts:
+- {name: first, context: {cluster: gone}}
+- {name: second, context: {cluster: lab, user: owner, namespace: decoys}}
+clusters: [{name: lab, cluster: {server: 'https://api.test', tls-server-name: other.test}}]
+users: [{name: owner, user: {exec: {command: login, provideClusterInfo: true}}}]";
+        let load = |name: Option<&str>| {
+            configure(Kubeconfig::from_yaml(text).unwrap(), name.map(String::from).as_ref(), |_| None)
+        };
+        let config = load(Some("second")).unwrap();
+        assert_eq!((&*config.default_namespace, config.tls_server_name.as_deref()), ("decoys", Some("other.test")));
+        let told = config.auth_info.exec.unwrap().cluster.unwrap();
+        assert_eq!((told.server.as_deref(), told.proxy_url), (Some("https://api.test"), None));
+        assert_eq!(load(None).unwrap_err().to_string(), r#"it has no cluster "gone""#);
+        assert_eq!(load(Some("third")).unwrap_err().to_string(), r#"it has no context "third""#);
+    }
 
     #[test]
     fn the_proxy_is_used_where_kubectl_uses_it() {

@@ -47,7 +47,7 @@ impl Cluster {
             !honeypot.is_empty() && honeypot.len() <= 63 && honeypot.bytes().all(valid),
             "{honeypot:?} is not a Honeypot's name; to read a copy, give --dir PATH"
         );
-        let kube = kubeconfig::connect(access.kubeconfig.as_ref(), access.context.as_ref()).await?;
+        let kube = kubeconfig::connect(access.kubeconfig.as_ref(), access.context.as_ref())?;
         let namespace = access.namespace.unwrap_or_else(|| kube.default_namespace().into());
         Ok(Arc::new(Self { kube, namespace, honeypot, image: access.image, reader: Mutex::default() }))
     }
