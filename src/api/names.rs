@@ -62,13 +62,13 @@ pub const IMAGE_ANNOTATION: &str = "skep.dev/image";
 pub const PULL_SECRETS_ANNOTATION: &str = "skep.dev/pull-secrets";
 
 /// On each pod that Skep makes. A mesh's sidecar would hide visitors' addresses, and give a sandbox a way out.
-pub(crate) const NO_SIDECAR_LABELS: [(&str, &str); 2] =
-    [("sidecar.istio.io/inject", "false"), ("istio.io/dataplane-mode", "none")];
-pub(crate) const NO_SIDECAR_ANNOTATIONS: [(&str, &str); 3] = [
-    ("linkerd.io/inject", "disabled"),
+pub(crate) const NO_SIDECAR_LABELS: [(&str, &str); 3] = [
+    ("sidecar.istio.io/inject", "false"),
+    ("istio.io/dataplane-mode", "none"),
     ("kuma.io/sidecar-injection", "disabled"),
-    ("consul.hashicorp.com/connect-inject", "false"),
 ];
+pub(crate) const NO_SIDECAR_ANNOTATIONS: [(&str, &str); 2] =
+    [("linkerd.io/inject", "disabled"), ("consul.hashicorp.com/connect-inject", "false")];
 /// On the evidence claim, where the platform assigns user ids.
 pub(crate) const PLATFORM_IDS_ANNOTATION: &str = "skep.dev/platform-user-ids";
 

@@ -54,6 +54,8 @@ fn configure(
     let proxy = cluster.proxy_url.filter(|url| !url.is_empty()).or_else(|| proxy_for(&config.cluster_url, variable));
     // The URL may hold a password, so no error does.
     config.proxy_url = proxy.map(|url| url.parse()).transpose().context("its proxy is no URL")?;
+    let is_known = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https" | "socks5" | "socks5h"));
+    anyhow::ensure!(config.proxy_url.iter().all(is_known), "its proxy is not of the kind http, https or socks5");
     Ok(config)
 }
 
@@ -93,6 +95,10 @@ users: [{name: owner, user: {exec: {command: login, provideClusterInfo: true}}}]
         assert_eq!((told.server.as_deref(), told.proxy_url), (Some("https://api.test"), None));
         assert_eq!(load(None).unwrap_err().to_string(), r#"it has no cluster "gone""#);
         assert_eq!(load(Some("third")).unwrap_err().to_string(), r#"it has no context "third""#);
+
+        let proxy = |name: &str| (name == "HTTPS_PROXY").then(|| "socks4://me:secret@proxy.test".to_owned());
+        let refusal = configure(Kubeconfig::from_yaml(text).unwrap(), Some(&"second".into()), proxy).unwrap_err();
+        assert_eq!(format!("{refusal:#}"), "its proxy is not of the kind http, https or socks5");
     }
 
     #[test]

@@ -203,8 +203,7 @@ impl Proof {
 
     pub fn silence(&self, now: Instant) -> Option<Warning> {
         let nodes = Some(self.silent_nodes(now).join(", ")).filter(|nodes| !nodes.is_empty())?;
-        let message =
-            format!("No sandbox on {nodes} has answered for {PROOF_LIFE:?}. Check that node and the API server.");
+        let message = format!("No sandbox on {nodes} answers. Check that node and the API server.");
         Some(Warning { reason: "NodeSilent".into(), message })
     }
 

@@ -198,7 +198,8 @@ impl<T> Roster<T> {
             self.pace.starting(now);
         }
         // While other nodes take the pods, none would come by itself to one that has failed.
-        for node in if self.proof.is_shut() { Vec::new() } else { self.proof.failed_nodes() } {
+        let has_other_hope = self.proof.policy_fault().is_none() && !self.proof.silent_nodes(now).is_empty();
+        for node in if self.proof.is_shut() && !has_other_hope { Vec::new() } else { self.proof.failed_nodes() } {
             if self.scouts.is_needed_on(&node, now) {
                 let scout = names.push_mut(name());
                 self.held.insert(scout.clone(), Phase::Starting);

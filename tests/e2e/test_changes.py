@@ -86,6 +86,7 @@ def test_limits_alerts_bait_sites_tools_and_the_machine_are_taken_in_place(hp, w
     assert pod["annotations"].items() >= change["sandbox"]["annotations"].items()
     for metadata in (pod, hp.listener["metadata"]):
         assert metadata["labels"]["sidecar.istio.io/inject"] == "false"
+        assert metadata["labels"]["kuma.io/sidecar-injection"] == "disabled"
         assert metadata["annotations"]["linkerd.io/inject"] == "disabled"
 
 

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::Verdict;
+use crate::pods::placement::Placement;
 use crate::pods::proof::{Closed, Finding, Policies};
 use crate::pods::roster::{Roster, Warm};
 
@@ -28,6 +29,17 @@ fn a_full_pool_that_has_had_trouble_starts_a_pod_to_learn_that_it_is_over() {
     assert!(roster.started(Warm { name, node: "n".into(), born: now, payload: () }, closed, now).is_none());
     roster.obstructed(Verdict::bad("SandboxFailed", ""));
     assert_eq!(["b", "c"].map(|name| roster.plan(now, || name.into()).len()), [1, 0]);
+}
+
+#[test]
+fn an_open_node_is_still_probed_while_new_pods_go_to_a_silent_one() {
+    let (mut roster, now, mut numbers) = (Roster::<()>::new(1, 20), Instant::now(), 0..);
+    roster.note(Finding::Policies(Policies::Sound), now);
+    roster.note(Finding::Silent("silent"), now);
+    roster.note(Finding::Breach("open", Verdict::bad("PolicyNotEnforced", "")), now);
+    let planned = roster.plan(now, || numbers.next().unwrap().to_string());
+    let places: Vec<_> = planned.iter().map(|name| roster.placement(name, now)).collect();
+    assert_eq!(places, [Placement::Avoiding(vec!["open".into()]), Placement::On("open".into())]);
 }
 
 #[test]
