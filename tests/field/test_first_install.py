@@ -51,7 +51,7 @@ class Release:
 
     def deploy(self, check=True, **specs):
         listed = [{"name": name, "namespace": self.namespace, "spec": spec} for name, spec in specs.items()]
-        words = ("upgrade", "--install", "skep", CHART, *HOME, "-f", self.values, "-f", "-")
+        words = ("upgrade", "--install", "skep", CHART, *HOME, "--wait", "-f", self.values, "-f", "-")
         return run(self.helm, *words, input=json.dumps({"honeypots": listed}), check=check, timeout=360)
 
     def __getitem__(self, name):
