@@ -23,6 +23,7 @@ crds:
 
 # Honeypots that come with the release. Each has a name and a spec, and may have labels, annotations and a namespace,
 # which must exist and is the release's if not given. Put a password that looks like a number in quotes.
+# A first install that has any needs --wait.
 #   - name: demo
 #     spec:
 #       ssh: {logins: [{user: root, password: "123456"}]}
