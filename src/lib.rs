@@ -42,6 +42,9 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 /// Work on up to this many bytes takes less time than handing a worker over.
 pub(crate) const INLINE_BYTES: usize = 8 * 1024;
 
+/// What Skep calls itself to the owner's own services.
+pub(crate) const USER_AGENT: &str = concat!("skep/", env!("CARGO_PKG_VERSION"));
+
 /// Locks a mutex even if a thread panicked under it: one visitor's failure must not stop the record of the others.
 pub(crate) trait Locked<T> {
     fn locked(&self) -> MutexGuard<'_, T>;
@@ -76,6 +79,19 @@ pub(crate) fn off_worker_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the SSH server needs it anyway")]
 pub(crate) fn tls_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
+}
+
+/// Trusts the public authorities, since Skep's image has no certificates of its own, and those in `pem`. `None` if that
+/// holds none.
+pub(crate) fn tls_client(pem: Option<&str>) -> Option<rustls::ClientConfig> {
+    use rustls::pki_types::{CertificateDer, pem::PemObject};
+    let mut roots = rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.into() };
+    if let Some(pem) = pem {
+        let (added, _) = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
+        (added > 0).then_some(())?;
+    }
+    let tls = rustls::ClientConfig::builder_with_provider(tls_provider().into()).with_safe_default_protocol_versions();
+    Some(tls.ok()?.with_root_certificates(roots).with_no_client_auth())
 }
 
 /// `bytes` random bytes, in hexadecimal.

@@ -10,12 +10,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use super::archive::EvidenceAdditions;
 use super::bait::BaitAdditions;
 use super::destinations::AlertsAdditions;
 use super::internet::InternetSpec;
 use super::machine::{MachineSpec, UserSpec};
 use super::tools::McpAdditions;
-use super::{Honeypot, HoneypotSpec, HoneypotStatus, ListenerConfig, ListenerStatus, Span};
+use super::{Honeypot, HoneypotSpec, HoneypotStatus, ListenerConfig, ListenerStatus, Span, Verdict};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -23,6 +24,7 @@ pub(crate) struct Additions {
     pub ssh: SshAdditions,
     pub mcp: McpAdditions,
     pub sandbox: SandboxAdditions,
+    pub evidence: EvidenceAdditions,
     pub alerts: AlertsAdditions,
     /// An internet that goes nowhere: names resolve, and Skep answers every connection; `internet: {}` takes every
     /// default. If not given, nothing resolves and every connection is refused.
@@ -120,7 +122,7 @@ impl WholeConfig {
     pub fn fixed_part(&self) -> serde_json::Value {
         let ListenerConfig { spec, sandbox_namespace, pod_owner, .. } = &self.released;
         let fetch = self.additions.internet.as_ref().and_then(|internet| internet.fetch.as_ref());
-        serde_json::json!([spec.evidence, sandbox_namespace, pod_owner, fetch, self.fetcher])
+        serde_json::json!([spec.evidence, sandbox_namespace, pod_owner, fetch, self.fetcher, self.additions.evidence])
     }
 }
 
@@ -132,4 +134,7 @@ pub(crate) struct WholeStatus {
     /// Of the spec that it runs.
     #[serde(default)]
     pub generation: Option<i64>,
+    /// Whether the archive keeps up, once there is one and it has been tried.
+    #[serde(default)]
+    pub archived: Option<Verdict>,
 }

@@ -10,7 +10,7 @@ use super::units::FORM_KEY;
 use super::{Honeypot, condition};
 
 /// The fields that name a Secret or a claim.
-const NAMES_OF_OBJECTS: [&str; 7] = [
+const NAMES_OF_OBJECTS: [&str; 8] = [
     "ssh.hostKeySecret",
     "ssh.loginsSecret",
     "alerts.webhookSecret",
@@ -18,6 +18,7 @@ const NAMES_OF_OBJECTS: [&str; 7] = [
     "alerts.destinations[].secret",
     "internet.fetch.proxySecret",
     "evidence.existingClaim",
+    "evidence.archive.secret",
 ];
 
 /// The CRD, as it is installed. `event_types` are those that an alert can be asked for.

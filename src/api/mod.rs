@@ -1,6 +1,7 @@
 //! The `Honeypot` resource, and the contract between the operator and its listeners.
 
 pub(crate) mod additions;
+pub(crate) mod archive;
 pub(crate) mod bait;
 mod crd;
 pub(crate) mod destinations;

@@ -31,6 +31,8 @@ pub(crate) const DESTINATIONS_DIR: &str = "/etc/skep/destinations";
 pub(crate) const BAIT_DIR: &str = "/etc/skep/bait";
 /// Holds the key [`LOGINS_KEY`] of `ssh.loginsSecret`, if that is set.
 pub(crate) const LOGINS_DIR: &str = "/etc/skep/logins";
+/// Holds the keys of `evidence.archive.secret`.
+pub(crate) const ARCHIVE_DIR: &str = "/etc/skep/archive";
 pub(crate) const LOGINS_KEY: &str = "logins";
 
 /// In the fetcher's pod: holds the key `url` of `internet.fetch.proxySecret`, if that is set.

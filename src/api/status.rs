@@ -12,6 +12,8 @@ pub mod condition {
     pub const CONTAINED: &str = "Contained";
     /// Evidence can be written.
     pub const RECORDING: &str = "Recording";
+    /// The archive keeps up. Present only with one, and no part of Ready.
+    pub(crate) const ARCHIVED: &str = "Archived";
     /// Present while the Honeypot is on its way to Ready.
     pub const RECONCILING: &str = "Reconciling";
     /// Present while it will not get there without help.
@@ -31,7 +33,7 @@ pub struct HoneypotStatus {
     pub endpoints: Vec<Endpoint>,
     /// The listener's figures, a few seconds old.
     pub counts: Option<Counts>,
-    /// Ready, Contained and Recording; and Reconciling or Stalled while true.
+    /// Ready, Contained and Recording; Archived with an archive; and Reconciling or Stalled while true.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -9,7 +9,8 @@ use hyper_util::client::proxy::matcher::Matcher;
 use kube::config::{Config, ExecAuthCluster, Kubeconfig};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
-pub fn connect(path: Option<&PathBuf>, context: Option<&String>) -> anyhow::Result<kube::Client> {
+/// The client, and its server's URL.
+pub fn connect(path: Option<&PathBuf>, context: Option<&String>) -> anyhow::Result<(kube::Client, Uri)> {
     let variable = |name: &str| {
         [name.to_owned(), name.to_lowercase()]
             .iter()
@@ -20,7 +21,7 @@ pub fn connect(path: Option<&PathBuf>, context: Option<&String>) -> anyhow::Resu
         (Err(error), false) => Config::incluster().map_err(|_| error),
         (config, _) => config,
     };
-    config.and_then(|config| Ok(config.try_into()?)).context("cannot use the kubeconfig")
+    config.and_then(|config| Ok((config.clone().try_into()?, config.cluster_url))).context("cannot use the kubeconfig")
 }
 
 /// kube's own loader differs from kubectl's: it lets `NO_PROXY` overrule the kubeconfig, fails on an empty entry there,

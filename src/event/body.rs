@@ -225,6 +225,8 @@ event_types! {
     "evidence.gap" => EvidenceGap { reason: Reason, detail: String },
     /// Retention removed `path`, which is relative to the volume.
     "evidence.removed" => EvidenceRemoved { reason: Reason, path: String, size: u64 },
+    /// To make room, retention had to remove `path` before the archive had all of it.
+    "evidence.unarchived" => EvidenceUnarchived { path: String, size: u64 },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

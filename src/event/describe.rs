@@ -131,6 +131,7 @@ pub fn describe(event: &Event) -> Description {
         }
         Body::EvidenceGap { reason, detail } => ("gap", Alarm, format!("{reason}: {detail}")),
         Body::EvidenceRemoved { reason, path, .. } => ("removed", Quiet, format!("{path}: {reason}")),
+        Body::EvidenceUnarchived { path, .. } => ("lost", Alarm, format!("{path}: removed before it was archived")),
         Body::Unknown => ("unknown", Quiet, "an event of a later release".into()),
     };
     Description { label, tone, text: for_terminal(text.trim_end().as_bytes()) }

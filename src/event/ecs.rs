@@ -73,7 +73,7 @@ fn categorise(body: &Body) -> (&'static str, &'static str) {
         Body::HttpRequested(_) | Body::McpRequest(_) => ("web", "access"),
         Body::ToolCalled(_) => ("api", "access"),
         Body::MailLogin { .. } | Body::MailSent(_) => ("email", "info"),
-        Body::EvidenceGap { .. } | Body::EvidenceRemoved { .. } => ("host", "info"),
+        Body::EvidenceGap { .. } | Body::EvidenceRemoved { .. } | Body::EvidenceUnarchived { .. } => ("host", "info"),
         _ => ("session", "info"),
     }
 }

@@ -52,6 +52,29 @@ impl Event {
     pub fn new(origin: Origin, seq: u64, session: Option<String>, body: Body) -> Self {
         Self { time: Time::now(), exact: Exact::of(&body), body, origin, seq, session, witness_seq: None }
     }
+
+    /// The journal has what concerns connections, where each session begins and ends, and what has no session to be in.
+    pub(crate) fn is_journalled(&self) -> bool {
+        matches!(self.body, Body::ToolCalled(_) if self.session.is_none())
+            || matches!(
+                self.body,
+                Body::ConnectionOpened { .. }
+                    | Body::ConnectionClosed { .. }
+                    | Body::ClientIdentified(_)
+                    | Body::LoginOffered(_)
+                    | Body::LoginAccepted(_)
+                    | Body::LoginRefused(_)
+                    | Body::SessionOpened { .. }
+                    | Body::SessionJoined {}
+                    | Body::SessionClosed { .. }
+                    | Body::SandboxRefused { .. }
+                    | Body::ForwardRequested { .. }
+                    | Body::McpRequest(_)
+                    | Body::BaitUsed(_)
+                    | Body::EvidenceRemoved { .. }
+                    | Body::EvidenceUnarchived { .. }
+            )
+    }
 }
 
 /// The connection that an event belongs to.

@@ -21,7 +21,7 @@ pub const SESSIONS: &str = "sessions";
 pub const FILES: &str = "files";
 /// The listener's own state, host keys among it. It is no evidence, and is never served or exported.
 pub const PRIVATE: &str = "private";
-/// What readers derive from the evidence, and can derive again.
+/// Where the first release kept its index. A listener deletes it.
 pub const INDEX: &str = "index";
 
 pub const METADATA: &str = "metadata.json";

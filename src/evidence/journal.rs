@@ -13,7 +13,7 @@ pub(super) struct Journal {
     /// The date, path and appender of the current file.
     current: Option<(String, PathBuf, Appender)>,
     /// A file that this listener wrote is gone, so the directory no longer shows which names it has used.
-    has_removed: bool,
+    pub has_removed: bool,
     /// A file of this size is followed by another, so that retention can remove a day in parts.
     pub part_size: u64,
 }

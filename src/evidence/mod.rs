@@ -1,6 +1,8 @@
 //! The evidence store: write, recover, seal, retain, read.
 
 pub mod appender;
+pub(crate) mod archived;
+pub(crate) mod bucket;
 pub mod draft;
 pub mod format;
 pub mod hash;

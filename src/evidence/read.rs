@@ -1,11 +1,14 @@
-//! Reads a store that may be written to, or trimmed by retention, at the same time.
+//! Reads a store, on a disk or in a bucket, that may be written to or trimmed at the same time.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+use super::bucket::shelf::Shelf;
 use super::format::{FILES, FORMAT, FORMAT_FILE, JOURNAL, SEAL, SEALED, SESSIONS};
 use super::hash::is_sha256;
 
@@ -45,16 +48,29 @@ impl Place {
 #[derive(Clone, Debug)]
 pub struct Volume {
     root: PathBuf,
+    /// Where there is one, `root` is only its name.
+    shelf: Option<Arc<AssertUnwindSafe<Shelf>>>,
 }
 
 impl Volume {
     pub fn open(root: &Path) -> Result<Self, Error> {
-        let volume = Self { root: root.into() };
-        let file = volume.file(FORMAT_FILE)?.ok_or_else(|| Error::NoStore(root.into()))?;
+        Self { root: root.into(), shelf: None }.checked()
+    }
+
+    pub(crate) fn shelved(shelf: Shelf) -> Result<Self, Error> {
+        Self { root: shelf.store.as_ref().into(), shelf: Some(Arc::new(AssertUnwindSafe(shelf))) }.checked()
+    }
+
+    pub(crate) fn shelf(&self) -> Option<&Shelf> {
+        self.shelf.as_ref().map(|shelf| &shelf.0)
+    }
+
+    fn checked(self) -> Result<Self, Error> {
+        let file = self.file(FORMAT_FILE)?.ok_or_else(|| Error::NoStore(self.root.clone()))?;
         let mut format = Vec::new();
         file.take(32).read_to_end(&mut format).map_err(at(FORMAT_FILE))?;
         match String::from_utf8_lossy(&format).trim() {
-            number if number.parse() == Ok(FORMAT) => Ok(volume),
+            number if number.parse() == Ok(FORMAT) => Ok(self),
             other => Err(Error::Format(other.into())),
         }
     }
@@ -84,6 +100,9 @@ impl Volume {
 
     /// Visits what is in a directory, in no order.
     pub fn each_name(&self, dir: &str, mut visit: impl FnMut(String)) -> Result<(), Error> {
+        if let Some(shelf) = self.shelf() {
+            return shelf.names(dir).map(|names| names.into_iter().for_each(visit)).map_err(at(dir));
+        }
         for entry in present(fs::read_dir(self.root.join(dir))).map_err(at(dir))?.into_iter().flatten() {
             if let Some(entry) = present(entry).map_err(at(dir))? {
                 visit(entry.file_name().into_string().unwrap_or_else(|name| name.to_string_lossy().into()));
@@ -101,22 +120,50 @@ impl Volume {
 
     /// Opens a file of the format, and nothing else: no link, and nothing private.
     pub fn file(&self, path: &str) -> Result<Option<File>, Error> {
+        self.file_from(path, 0)
+    }
+
+    /// What lies before `offset` may be missing from it.
+    pub(crate) fn file_from(&self, path: &str, offset: u64) -> Result<Option<File>, Error> {
         if !is_evidence(path) {
             return Err(Error::NotEvidence(path.into()));
         }
         let full = self.root.join(path);
-        match present(fs::symlink_metadata(&full)).map_err(at(path))? {
-            Some(metadata) if metadata.is_file() => present(File::open(full)).map_err(at(path)),
-            _ => Ok(None),
-        }
+        let mut file = match self.shelf() {
+            Some(shelf) => shelf.file(path, offset).map_err(at(path))?,
+            None => match present(fs::symlink_metadata(&full)).map_err(at(path))? {
+                Some(metadata) if metadata.is_file() => present(File::open(full)).map_err(at(path))?,
+                _ => None,
+            },
+        };
+        file.iter_mut()
+            .filter(|_| offset > 0)
+            .try_for_each(|it| it.seek(SeekFrom::Start(offset)).map(drop))
+            .map_err(at(path))?;
+        Ok(file)
+    }
+
+    /// The size and times of what is on a disk.
+    pub(crate) fn facts(&self, path: &str) -> Option<fs::Metadata> {
+        self.shelf.is_none().then(|| fs::symlink_metadata(self.root.join(path)).ok())?
     }
 
     pub fn is_sealed(&self, place: &Place) -> bool {
-        self.root.join(place.file(SEAL)).is_file()
+        self.has_seal(place).unwrap_or(false)
     }
 
+    /// A bucket that fails is not taken for one that lacks the seal.
+    pub(crate) fn has_seal(&self, place: &Place) -> Result<bool, Error> {
+        let path = place.file(SEAL);
+        self.shelf().map_or_else(|| Ok(self.root.join(&path).is_file()), |shelf| shelf.has(&path).map_err(at(&path)))
+    }
+
+    /// Where a bucket fails, the read that follows says so.
     pub fn holds(&self, place: &Place) -> bool {
-        self.root.join(place.dir()).is_dir()
+        match self.shelf() {
+            Some(shelf) => !shelf.names(&place.dir()).is_ok_and(|names| names.is_empty()),
+            None => self.root.join(place.dir()).is_dir(),
+        }
     }
 
     /// A JSON file; `None` also where it is damaged.
@@ -125,11 +172,7 @@ impl Volume {
     }
 
     pub fn lines(&self, path: &str, offset: u64) -> Result<Option<Lines<BufReader<File>>>, Error> {
-        let Some(mut file) = self.file(path)? else { return Ok(None) };
-        if offset > 0 {
-            file.seek(SeekFrom::Start(offset)).map_err(at(path))?;
-        }
-        Ok(Some(Lines { offset, ..Lines::new(BufReader::new(file)) }))
+        Ok(self.file_from(path, offset)?.map(|file| Lines { offset, ..Lines::new(BufReader::new(file)) }))
     }
 }
 
@@ -192,11 +235,11 @@ pub fn is_evidence(path: &str) -> bool {
     }
 }
 
-fn is_session_id(name: &str) -> bool {
+pub(crate) fn is_session_id(name: &str) -> bool {
     name.len() == 16 && name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
-fn is_date(name: &str) -> bool {
+pub(crate) fn is_date(name: &str) -> bool {
     name.len() == 10 && name.parse::<jiff::civil::Date>().is_ok()
 }
 

@@ -5,12 +5,13 @@ use std::fs::{self, File, TryLockError};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
 use super::appender::{Appender, json_line};
-use super::format::{FILES, FORMAT, FORMAT_FILE, JOURNAL, PRIVATE, SEAL, SESSIONS};
+use super::archived::Archived;
+use super::format::{FILES, FORMAT, FORMAT_FILE, INDEX, JOURNAL, PRIVATE, SEAL, SESSIONS};
 use super::journal::Journal;
 use crate::Locked;
 use crate::event::Event;
@@ -43,6 +44,7 @@ pub struct Store {
     /// The bytes of spools. They have no names, so no survey finds them.
     spooled: AtomicU64,
     failure: Mutex<Option<String>>,
+    pub(super) archived: OnceLock<Arc<Archived>>,
     /// How many more writes work, where a test has set that.
     #[cfg(test)]
     pub(crate) writes_left: Mutex<Option<usize>>,
@@ -71,6 +73,8 @@ impl Store {
         for journal in fs::read_dir(root.join(JOURNAL))? {
             Appender::open(&journal?.path())?;
         }
+        // Readers keep their index on their own disks. A release that kept it here can make it again.
+        let _ = fs::remove_dir_all(root.join(INDEX));
         Ok(Self {
             root: root.into(),
             journal: Mutex::new(Journal::new(root.join(JOURNAL), listener)),
@@ -79,10 +83,23 @@ impl Store {
             churn: AtomicU64::default(),
             spooled: AtomicU64::default(),
             failure: Mutex::default(),
+            archived: OnceLock::new(),
             #[cfg(test)]
             writes_left: Mutex::default(),
             _lock: lock,
         })
+    }
+
+    /// Says which archive the volume is copied to, if any, before anything is written. Returns the account of it.
+    pub(crate) fn archive_to(&self, url: Option<&str>) -> Option<Arc<Archived>> {
+        let Some(url) = url else {
+            Archived::pause(&self.root);
+            return None;
+        };
+        let archived = self.archived.get_or_init(|| Archived::load(&self.root, url).into());
+        // A name that the bucket knows must not come again, though its file may be gone.
+        self.journal.locked().has_removed |= !archived.state().journals.is_empty();
+        Some(archived.clone())
     }
 
     pub fn root(&self) -> &Path {

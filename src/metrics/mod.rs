@@ -1,5 +1,6 @@
 //! Prometheus metrics and the health probe, as the operator and the listener both serve them.
 
+pub(crate) mod archive;
 pub(crate) mod internet;
 pub mod listener;
 pub mod operator;

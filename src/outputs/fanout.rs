@@ -23,6 +23,7 @@ pub(crate) struct Fanout {
     alerts: Arc<Alerts>,
     dropped_total: Option<IntCounter>,
     replayed_total: Option<IntCounter>,
+    unarchived_total: Option<IntCounter>,
     internet: Option<InternetMetrics>,
     tripwires: Option<TripwireMetrics>,
     labels: ArcSwap<BTreeMap<String, String>>,
@@ -41,6 +42,7 @@ impl Fanout {
         let counter = |name, help| register(&metrics.registry, IntCounter::new(name, help)).ok();
         let dropped_total = counter("log_lines_dropped_total", "Lines that standard output was too slow for.");
         let replayed_total = counter("commands_replayed_total", "Commands answered without a pod.");
+        let unarchived_total = counter("evidence_unarchived_total", "Removals of what the archive did not have.");
         let internet = InternetMetrics::new(&metrics.registry).ok();
         Self {
             format: config.spec.evidence.log_format,
@@ -51,6 +53,7 @@ impl Fanout {
             alerts,
             dropped_total,
             replayed_total,
+            unarchived_total,
             internet,
             dropped: 0.into(),
         }
@@ -122,6 +125,7 @@ impl Fanout {
             Body::ToolCalled(call) => self.tripwires.iter().for_each(|it| add(&it.tool_calls, &call.outcome)),
             Body::McpRequest(_) => metrics.mcp_requests.inc(),
             Body::EvidenceGap { reason, .. } => add(&metrics.evidence_gaps, reason.as_str()),
+            Body::EvidenceUnarchived { .. } => self.unarchived_total.iter().for_each(IntCounter::inc),
             Body::EvidenceRemoved { reason, .. } => add(&metrics.evidence_removed, reason.as_str()),
             body => self.internet.iter().for_each(|metrics| count_internet(metrics, body)),
         }

@@ -35,7 +35,7 @@ impl Publisher {
     pub fn publish(&self, event: &Event) {
         let source = (event.origin.protocol != Protocol::None).then_some(event.origin.src_ip);
         let is_owed = matches!(event.body, Body::ConnectionClosed { .. } | Body::SessionClosed { .. });
-        match is_journalled(event) {
+        match event.is_journalled() {
             true => self.journal(event, source, is_owed),
             false => (self.outputs)(event),
         }
@@ -53,10 +53,14 @@ impl Publisher {
     }
 
     /// A session can hold any number of files, so a source pays for the lines that say they made room.
-    pub fn removed(&self, Removal { reason, path, size, source }: Removal) {
+    pub fn removed(&self, Removal { reason, path, size, source, is_unarchived }: Removal) {
         let is_owed = !path.starts_with(FILES);
         let event = self.own.event(None, Body::EvidenceRemoved { reason, path: path.into(), size });
-        self.journal(&event, source.filter(|_| reason == Reason::Space), is_owed);
+        let source = source.filter(|_| reason == Reason::Space);
+        self.journal(&event, source, is_owed);
+        if is_unarchived {
+            self.journal(&self.own.event(None, Body::EvidenceUnarchived { path: path.into(), size }), source, true);
+        }
     }
 
     /// The line is paid for before it is written, so that however many come at once, only one passes the allowance.
@@ -81,26 +85,4 @@ impl Publisher {
         let _ = self.store.journal(&gap);
         (self.outputs)(&gap);
     }
-}
-
-/// The journal has what concerns connections, where each session begins and ends, and what has no session to be in.
-pub(super) fn is_journalled(event: &Event) -> bool {
-    matches!(event.body, Body::ToolCalled(_) if event.session.is_none())
-        || matches!(
-            event.body,
-            Body::ConnectionOpened { .. }
-                | Body::ConnectionClosed { .. }
-                | Body::ClientIdentified(_)
-                | Body::LoginOffered(_)
-                | Body::LoginAccepted(_)
-                | Body::LoginRefused(_)
-                | Body::SessionOpened { .. }
-                | Body::SessionJoined {}
-                | Body::SessionClosed { .. }
-                | Body::SandboxRefused { .. }
-                | Body::ForwardRequested { .. }
-                | Body::McpRequest(_)
-                | Body::BaitUsed(_)
-                | Body::EvidenceRemoved { .. }
-        )
 }

@@ -8,7 +8,7 @@ use super::budget::Budget;
 use super::end::EndSignal;
 use super::lane::Lane;
 use super::ledger::Ledger;
-use super::publisher::{Publisher, is_journalled};
+use super::publisher::Publisher;
 use super::source::EventSource;
 use super::tally::{SEARCHED, Tally};
 use super::tripwires::Tripwires;
@@ -188,7 +188,7 @@ impl Recorder {
             // events go on. A read of bait is owed its alert at once, in either case.
             let is_wanted = match written {
                 Ok(()) => true,
-                Err(Reason::MaxSessionSize) => is_journalled(&event),
+                Err(Reason::MaxSessionSize) => event.is_journalled(),
                 Err(_) => event.witness_seq.is_none(),
             };
             if is_wanted || matches!(event.body, Body::BaitRead { .. }) {

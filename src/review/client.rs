@@ -1,7 +1,9 @@
-//! Asks a store, here or behind a port-forward. Its calls block.
+//! Asks a store, here or behind a port-forward, or a view of several. Its calls block.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::http::{self, StatusCode, header};
 use bytes::Bytes;
@@ -13,16 +15,22 @@ use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 use tokio::io::DuplexStream;
 use tokio::runtime::Handle;
+use tokio::time::timeout;
 
+use super::feed::Feed;
 use super::filter::Filter;
 use super::pipe::{Pipe, Sender};
 use super::request::{Listed, Page, Request, Total};
-use super::server::{ASK, PING};
+use super::server::{ASK, FEED, PING};
 use super::store::Store;
+use super::view::{Narrowing, View};
 use super::{Error, Result};
 use crate::Locked;
 use crate::event::{Event, for_terminal};
 use crate::evidence::read::{Lines, Place};
+
+/// A store that is silent for this long while it feeds the index counts as out of reach.
+const FEED_PATIENCE: Duration = Duration::from_secs(35);
 
 /// Opens a connection to a [`serve`](super::serve), or says why it cannot.
 pub type Dial = Box<dyn Fn() -> BoxFuture<'static, Result<DuplexStream, String>> + Send + Sync>;
@@ -37,6 +45,7 @@ pub struct Client {
 enum Target {
     Local(Arc<Store>),
     Remote(Arc<Remote>),
+    View(Arc<View>, Narrowing),
 }
 
 impl Client {
@@ -48,27 +57,78 @@ impl Client {
         Self { runtime: Handle::current(), target: Target::Remote(Arc::new(Remote { dial, idle: Mutex::default() })) }
     }
 
+    pub(crate) fn of_view(view: Arc<View>) -> Self {
+        Self { runtime: Handle::current(), target: Target::View(view, Narrowing::default()) }
+    }
+
+    pub(crate) fn view(&self) -> Option<&View> {
+        if let Target::View(view, _) = &self.target { Some(view) } else { None }
+    }
+
+    /// Only a view can be narrowed.
+    pub(crate) fn narrowed(mut self, by: Narrowing) -> Result<Self> {
+        match &mut self.target {
+            Target::View(_, narrowing) => *narrowing = by,
+            _ if by == Narrowing::default() => {}
+            _ => return Err(Error::Invalid("this reader has no index, to filter by Honeypot or password".into())),
+        }
+        Ok(self)
+    }
+
     /// Checks that the other end answers, and tells it that it is still needed.
     pub async fn ping(&self) -> Result<()> {
-        match &self.target {
-            Target::Local(_) => Ok(()),
-            Target::Remote(remote) => remote.exchange(PING, Bytes::new(), &Pipe::new().0).await,
-        }
+        let clients = match self.view() {
+            Some(view) => view.members.all().iter().map(|member| &member.client).collect(),
+            None => vec![self],
+        };
+        let ping = async |client: &Self| match &client.target {
+            Target::Remote(remote) => remote.exchange(PING, Bytes::new(), &Pipe::new().0, Duration::MAX).await,
+            _ => Ok(()),
+        };
+        futures::future::join_all(clients.into_iter().map(ping).collect::<Vec<_>>()).await.into_iter().collect()
     }
 
     pub fn bytes(&self, request: Request) -> Result<Pipe> {
         match self.target.clone() {
             Target::Local(store) => Pipe::spawn(&self.runtime, move |out| store.answer(request, out)).begun(),
+            Target::View(view, by) => Pipe::spawn(&self.runtime, move |out| view.answer(&by, request, out)).begun(),
+            Target::Remote(remote) => self.post(remote, ASK, serde_json::to_vec(&request)?, Duration::MAX),
+        }
+    }
+
+    /// [`Error::NotFound`] from a listener that is too old to know of feeds.
+    pub(super) fn feed(&self, feed: Feed) -> Result<Pipe> {
+        match self.target.clone() {
+            Target::Local(store) => Pipe::spawn(&self.runtime, move |out| store.feed(feed, out)).begun(),
+            Target::View(..) => Err(Error::Invalid("a view feeds no other".into())),
             Target::Remote(remote) => {
-                let (body, (sender, pipe)) = (serde_json::to_vec(&request)?, Pipe::new());
-                self.runtime.spawn(async move {
-                    if let Err(error) = remote.exchange(ASK, body.into(), &sender).await {
-                        let _ = sender.send(Err(error)).await;
-                    }
-                });
-                pipe.begun()
+                let patience = if matches!(feed, Feed::Picked { .. }) { Duration::MAX } else { FEED_PATIENCE };
+                self.post(remote, FEED, serde_json::to_vec(&feed)?, patience).map_err(|error| match error {
+                    Error::NotFound(_) => Error::NotFound(
+                        "its pod runs an earlier Skep, which can only be read alone and without --password".into(),
+                    ),
+                    other => other,
+                })
             }
         }
+    }
+
+    pub(super) fn feed_lines(&self, feed: Feed) -> Result<Lines<Pipe>> {
+        self.feed(feed).map(Lines::new)
+    }
+
+    pub(super) fn fed<T: DeserializeOwned>(&self, feed: Feed) -> Result<impl Iterator<Item = io::Result<T>> + use<T>> {
+        self.feed_lines(feed).map(parsed)
+    }
+
+    fn post(&self, remote: Arc<Remote>, path: &'static str, body: Vec<u8>, patience: Duration) -> Result<Pipe> {
+        let (sender, pipe) = Pipe::new();
+        self.runtime.spawn(async move {
+            if let Err(error) = remote.exchange(path, body.into(), &sender, patience).await {
+                let _ = sender.send(Err(error)).await;
+            }
+        });
+        pipe.begun()
     }
 
     pub fn value<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
@@ -95,6 +155,14 @@ impl Client {
         self.value(Request::Locate { prefix: prefix.into() })
     }
 
+    /// Those of one store's Honeypot.
+    pub(super) fn labels(&self) -> Result<BTreeMap<String, String>> {
+        match self.value(Request::File { path: crate::evidence::labels::FILE.into() }) {
+            Err(Error::NotFound(_)) => Ok(BTreeMap::new()),
+            labels => labels,
+        }
+    }
+
     pub fn sessions(&self, filter: Filter, page: Page) -> Result<(usize, impl Iterator<Item = io::Result<Listed>>)> {
         self.counted(Request::Sessions { filter, page })
     }
@@ -117,8 +185,9 @@ struct Remote {
 }
 
 impl Remote {
-    async fn exchange(&self, path: &str, body: Bytes, sender: &Sender) -> Result<()> {
-        let (connection, response) = self.send(path, body).await?;
+    async fn exchange(&self, path: &str, body: Bytes, sender: &Sender, patience: Duration) -> Result<()> {
+        let silent = |_| Error::Remote(format!("its pod has not answered for {} s", patience.as_secs()));
+        let (connection, response) = timeout(patience, self.send(path, body)).await.map_err(silent)??;
         let (status, mut body) = (response.status(), response.into_body());
         if status != StatusCode::OK {
             let message = Limited::new(body, 4096).collect().await.map(|body| for_terminal(&body.to_bytes()));
@@ -129,7 +198,7 @@ impl Remote {
                 _ => Error::Remote(message),
             });
         }
-        while let Some(frame) = body.frame().await {
+        while let Some(frame) = timeout(patience, body.frame()).await.map_err(silent)? {
             if let Ok(chunk) = frame.map_err(broken)?.into_data()
                 && sender.send(Ok(chunk)).await.is_err()
             {

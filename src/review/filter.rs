@@ -1,10 +1,13 @@
 //! Which sessions an owner asks for.
 
+use std::ops::RangeInclusive;
+
 use jiff::{Span, Timestamp, civil, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Result};
 use crate::event::{Protocol, Time};
+use crate::evidence::read::Place;
 
 /// A session must meet all that is set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +54,24 @@ pub(super) fn hex_prefix(what: &str, text: &str) -> Result<String> {
         true => Ok(text.to_ascii_lowercase()),
         false => Err(Error::Invalid(format!("{text:?} is not the start of {what}, which is hexadecimal"))),
     }
+}
+
+/// The ids, as numbers, that start with `text`.
+pub(super) fn id_range(what: &str, text: &str) -> Result<RangeInclusive<u64>> {
+    let prefix = hex_prefix(what, text)?;
+    let [first, last] =
+        [format!("{prefix:0<16}"), format!("{prefix:f<16}")].map(|id| u64::from_str_radix(&id, 16).ok());
+    let range = first.zip(last).filter(|_| prefix.len() <= 16).map(|(first, last)| first..=last);
+    range.ok_or_else(|| Error::Invalid(format!("{text:?} is longer than {what}, which has 16 digits")))
+}
+
+/// The one of the sessions that were `found` for `prefix`.
+pub(super) fn the_one(prefix: &str, mut found: Vec<Place>) -> Result<Place> {
+    if found.len() > 1 {
+        let ids: Vec<_> = found.iter().take(4).map(|place| place.session.as_str()).collect();
+        return Err(Error::Invalid(format!("more than one session starts with {prefix}: {}", ids.join(", "))));
+    }
+    found.pop().ok_or_else(|| Error::NotFound(format!("no session starts with {prefix}")))
 }
 
 /// An age (`90m`, `7d`), or a date or time, which is UTC unless it has an offset.

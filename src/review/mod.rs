@@ -1,19 +1,27 @@
 //! The reading side: queries, exports and the web page.
 //!
 //! `store` runs beside the files and answers a `request` with a stream of bytes, in bounded memory. `server` puts
-//! that on a loopback port, and `client` reaches either. What is costly or only for show runs behind the client.
+//! that on a loopback port, and `client` reaches either. A `view` joins several stores, and finds and
+//! counts their sessions in the reader's own `index`. What is costly or only for show runs behind the client.
 
 pub mod client;
 pub mod describe;
 pub mod export;
+mod feed;
 pub mod filter;
+mod index;
+mod matcher;
+mod paging;
+mod parallel;
 mod pipe;
 pub mod request;
 mod server;
 pub mod store;
 pub mod terminal;
 pub mod timeline;
+mod totals;
 pub mod verify;
+pub(crate) mod view;
 pub mod web;
 
 use std::io::{self, Write};

@@ -62,7 +62,7 @@ pub struct Total {
     pub total: usize,
 }
 
-/// A session, as lists and searches need it. The index holds it field by field: see `store::index::VERSION`.
+/// A session, as lists and searches need it. The index holds it field by field: see `index::FILE`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub session: String,
@@ -101,6 +101,29 @@ pub struct Listed {
     pub summary: Summary,
     /// How many stored sessions ran this script, this one included.
     pub script_sessions: u32,
+}
+
+/// A line of a list, with the Honeypot that it is of.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Row<T = Listed> {
+    #[serde(default)]
+    pub namespace: String,
+    #[serde(default)]
+    pub honeypot: String,
+    #[serde(flatten)]
+    pub item: T,
+}
+
+impl<T> Row<T> {
+    /// `honeypot` is `namespace/name`.
+    pub fn new(item: T, honeypot: &str) -> Self {
+        let (namespace, honeypot) = honeypot.split_once('/').unwrap_or_default();
+        Self { namespace: namespace.into(), honeypot: honeypot.into(), item }
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.namespace, self.honeypot)
+    }
 }
 
 /// How far each growing file has been read.

@@ -1,32 +1,35 @@
 //! Answers requests over HTTP, on a loopback port that only a port-forward reaches.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use bytes::Bytes;
+use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::Error;
 use super::pipe::Pipe;
 use super::store::Store;
+use super::{Error, Result};
 
 pub(super) const ASK: &str = "/v1/ask";
+pub(super) const FEED: &str = "/v1/feed";
 pub(super) const PING: &str = "/v1/ping";
 
 /// Each answer holds a thread until its reader has taken the last byte.
 const ANSWERS_AT_ONCE: usize = 6;
 const PATIENCE: Duration = Duration::from_secs(30);
-const INDEX_EVERY: Duration = Duration::from_secs(300);
+/// Room for the picks of half a million sessions.
+const REQUEST_BYTES: usize = 32 << 20;
 
 struct Server {
     store: Store,
@@ -34,22 +37,9 @@ struct Server {
     asked: Notify,
 }
 
-/// Serves the store at `root`, and keeps its index close to current, so that no reader has much to catch up on.
+/// Serves the store at `root`.
 pub async fn serve(root: PathBuf, listener: TcpListener, further: Router) -> io::Result<()> {
-    let server = Server::new(root);
-    let indexing = async {
-        loop {
-            sleep(INDEX_EVERY).await;
-            let server = server.clone();
-            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || server.store.catch_up()).await {
-                tracing::warn!(%error, "cannot index the evidence");
-            }
-        }
-    };
-    tokio::select! {
-        outcome = server.clone().run(listener, further) => outcome,
-        never = indexing => never,
-    }
+    Server::new(root).run(listener, further).await
 }
 
 /// Serves the store at `root` until no client has been heard from for `idle`.
@@ -69,12 +59,20 @@ impl Server {
 
     async fn run(self: Arc<Self>, listener: TcpListener, further: Router) -> io::Result<()> {
         let ping = async |State(server): State<Arc<Self>>| server.asked.notify_one();
-        let routes = Router::new().route(ASK, post(ask)).route(PING, post(ping)).with_state(self).merge(further);
+        let ask = post(|State(server), body| respond(server, body, Store::answer));
+        let feed =
+            post(|State(server), body| respond(server, body, Store::feed)).layer(DefaultBodyLimit::max(REQUEST_BYTES));
+        let routes = Router::new().route(ASK, ask).route(FEED, feed).route(PING, post(ping));
+        let routes = routes.with_state(self).merge(further);
         axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), routes).await
     }
 }
 
-async fn ask(State(server): State<Arc<Server>>, body: Bytes) -> Response {
+async fn respond<T: DeserializeOwned + Send + 'static>(
+    server: Arc<Server>,
+    body: Bytes,
+    answer: fn(&Store, T, &mut dyn Write) -> Result<()>,
+) -> Response {
     server.asked.notify_one();
     let Ok(request) = serde_json::from_slice(&body) else {
         let version = env!("CARGO_PKG_VERSION");
@@ -85,7 +83,7 @@ async fn ask(State(server): State<Arc<Server>>, body: Bytes) -> Response {
     };
     let pipe = Pipe::spawn(&Handle::current(), move |out| {
         let _turn = turn;
-        server.store.answer(request, out)
+        answer(&server.store, request, out)
     });
     pipe.into_response().await
 }

@@ -15,9 +15,10 @@ use crate::evidence::format::{SEAL, SESSIONS};
 use crate::evidence::read::{Lines, Place};
 
 /// The seal that each session was given, as `session.closed` told it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Seals(BTreeMap<String, Told>);
 
+#[derive(Clone)]
 struct Told {
     seal: String,
     /// The day on which the session began.
@@ -80,6 +81,25 @@ struct CowrieSeal {
 
 /// `progress` gets the sessions done, and their total.
 pub fn verify(client: &Client, id: Option<&str>, log: Seals, progress: &dyn Fn(usize, usize)) -> Result<Report> {
+    verify_kept(client, Keeping::Volume, id, log, progress)
+}
+
+/// What may have taken a session away by right.
+#[derive(Clone, Copy)]
+pub(crate) enum Keeping {
+    /// Retention.
+    Volume,
+    /// Only a removal from the volume that the journal calls unarchived, or one from before copying began.
+    Archive { since: Option<Time> },
+}
+
+pub(crate) fn verify_kept(
+    client: &Client,
+    keeping: Keeping,
+    id: Option<&str>,
+    log: Seals,
+    progress: &dyn Fn(usize, usize),
+) -> Result<Report> {
     let mut journal = Seals::default();
     for event in client.each(Request::Journal { types: vec!["session.closed".into()] })? {
         journal.note(event?);
@@ -114,7 +134,11 @@ pub fn verify(client: &Client, id: Option<&str>, log: Seals, progress: &dyn Fn(u
 
     // Asked last, since retention goes on meanwhile. A log may be older than the whole store, so only the journal counts.
     let [unseen, _] = told;
-    let removed = if unseen.is_empty() { HashSet::new() } else { removed(client)? };
+    let is_unsealed = |verdict: &Verdict| matches!(keeping, Keeping::Archive { .. }) && verdict.seal.is_none();
+    let is_explained = unseen.is_empty() && !report.damaged.iter().any(is_unsealed);
+    let removed = if is_explained { HashSet::new() } else { removed(client, keeping)? };
+    // Retention took it while it was being copied.
+    report.damaged.retain(|verdict| !(is_unsealed(verdict) && removed.contains(&verdict.session)));
     for (session, Told { date, .. }) in unseen {
         if !removed.contains(&session) && !removed.contains(&date) {
             let path = Place { date, session: session.clone() }.dir();
@@ -129,12 +153,17 @@ pub fn verify(client: &Client, id: Option<&str>, log: Seals, progress: &dyn Fn(u
 }
 
 /// The sessions and dates that retention has removed.
-fn removed(client: &Client) -> Result<HashSet<String>> {
+fn removed(client: &Client, keeping: Keeping) -> Result<HashSet<String>> {
     let mut removed = HashSet::new();
-    for event in client.each::<Event>(Request::Journal { types: vec!["evidence.removed".into()] })? {
-        if let Body::EvidenceRemoved { path, .. } = event?.body
-            && path.starts_with(SESSIONS)
-        {
+    let types = vec!["evidence.removed".into(), "evidence.unarchived".into()];
+    for event in client.each::<Event>(Request::Journal { types })? {
+        let Event { time, body, .. } = event?;
+        let path = match (body, keeping) {
+            (Body::EvidenceRemoved { path, .. }, Keeping::Volume) | (Body::EvidenceUnarchived { path, .. }, _) => path,
+            (Body::EvidenceRemoved { path, .. }, Keeping::Archive { since: Some(since) }) if time < since => path,
+            _ => continue,
+        };
+        if path.starts_with(SESSIONS) {
             removed.extend(path.trim_end_matches('/').rsplit('/').next().map(String::from));
         }
     }

@@ -208,7 +208,7 @@ impl Accountant for Hub {
 
 impl Owner for Hub {
     fn removed(&self, reason: Reason, path: &str, size: u64) {
-        Accountant::removed(self, Removal { reason, path, size, source: None });
+        Accountant::removed(self, Removal { reason, path, size, source: None, is_unarchived: false });
     }
 
     fn end_session(&self, id: &str) {

@@ -65,7 +65,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let client = kubeconfig::connect(args.kubeconfig.as_ref(), args.context.as_ref())?;
+    let (client, _) = kubeconfig::connect(args.kubeconfig.as_ref(), args.context.as_ref())?;
     let version = call("reach the cluster", client.apiserver_version()).await?.git_version;
     let nodes = nodes(&client, args.selector.as_deref(), args.nodes.into()).await?;
     let mut checks = vec![survey::version(&version), survey::storage(&client, args.storage_class.as_ref()).await];

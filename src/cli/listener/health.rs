@@ -10,6 +10,7 @@ use crate::Locked;
 use crate::api::additions::WholeStatus;
 use crate::api::{ListenerStatus, Verdict, Warning, names};
 use crate::metrics::{self, listener::ListenerMetrics};
+use crate::outputs::archive::Archiver;
 use crate::pods::Pool;
 use crate::session::Hub;
 
@@ -18,6 +19,7 @@ pub(super) struct Health {
     /// Why the volume cannot be opened.
     obstacle: Mutex<Option<Verdict>>,
     serving: OnceLock<(Arc<Hub>, Arc<Pool>)>,
+    pub archiver: OnceLock<Arc<Archiver>>,
     /// Of the spec that is in force.
     generation: Mutex<Option<i64>>,
     /// Why a mounted Secret or ConfigMap cannot be used, and what is odd about one that can.
@@ -84,7 +86,7 @@ impl Health {
     fn whole_status(&self) -> WholeStatus {
         // Read first, so that no verdict is older than the generation that it goes with.
         let generation = *self.generation.locked();
-        WholeStatus { released: self.status(), generation }
+        WholeStatus { released: self.status(), generation, archived: self.archiver.get().and_then(|it| it.verdict()) }
     }
 
     fn status(&self) -> ListenerStatus {

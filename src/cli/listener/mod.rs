@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tokio::net::TcpListener;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use self::changes::{Follower, Interpreter};
 use self::health::Health;
@@ -23,8 +23,11 @@ use super::socket::listen;
 use crate::api::additions::WholeConfig;
 use crate::api::{Verdict, names};
 use crate::event::Reason;
+use crate::evidence::read::Volume;
 use crate::evidence::store::{OpenError, Store};
+use crate::metrics::archive::ArchiveMetrics;
 use crate::metrics::listener::ListenerMetrics;
+use crate::outputs::archive::{self, Archiver};
 use crate::outputs::lines::STDOUT;
 use crate::pods::{self, Pool};
 use crate::session::Hub;
@@ -33,6 +36,10 @@ use crate::{mcp, ssh};
 const RETRY: Duration = Duration::from_secs(1);
 /// Of the pod's grace period. What is not sealed by then, the next listener seals.
 const STOP_TIMEOUT: Duration = Duration::from_secs(names::LISTENER_GRACE_SECONDS as u64 - 10);
+/// Of the grace period too. A last copy to the archive gets what sealing leaves of it.
+const ARCHIVE_TIMEOUT: Duration = Duration::from_secs(names::LISTENER_GRACE_SECONDS as u64 - 5);
+/// A listener that is only being replaced must not stay away long for a bucket that hangs.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
 const ALERT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -79,13 +86,22 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     failure.iter().for_each(|failure| health.failed(failure));
 
     tracing::info!("collecting and sealing the sessions");
+    let archive_deadline = Instant::now() + ARCHIVE_TIMEOUT;
     pool.stop();
     let stopped = timeout(STOP_TIMEOUT, async {
         hub.stop().await;
         pool.drained().await;
     });
     let stopped = stopped.await;
-    let _ = timeout(ALERT_TIMEOUT, hub.alerts.drained()).await;
+    let flushed = async {
+        if let Some(archiver) = health.archiver.get() {
+            let flush = timeout_at(archive_deadline.min(Instant::now() + FLUSH_TIMEOUT), archiver.flush());
+            if !matches!(flush.await, Ok(Ok(()))) {
+                tracing::warn!("the archive lacks some evidence, which the next listener will copy");
+            }
+        }
+    };
+    let _ = tokio::join!(timeout(ALERT_TIMEOUT, hub.alerts.drained()), flushed);
     hub.save().context("cannot save what is remembered of visitors")?;
     stopped.context("not every session was sealed in time; the next listener will see to them")?;
     failure.map_or(Ok(()), |failure| Err(anyhow::anyhow!(failure)))
@@ -109,6 +125,9 @@ async fn start(
         }
         sleep(RETRY).await;
     };
+    let archive = whole.additions.evidence.archive.clone();
+    let (archived, archive_metrics) =
+        (store.archive_to(archive.as_ref().map(|it| it.url.as_str())), ArchiveMetrics::new(&metrics.registry)?);
     let client = pods::client().await.context("cannot make a Kubernetes client")?;
     let mut interpreter = Interpreter::new(store.private())?;
     // The follower reports a fault, at its first round.
@@ -127,6 +146,13 @@ async fn start(
     supervisor.spawn("changes", follower.follow(pods::configurations(client, &config.sandbox_namespace)));
     supervisor.spawn("upkeep", upkeep::watch_volume(hub.clone()));
     supervisor.spawn("retention", upkeep::retain(hub.clone()));
+    if let Some((spec, archived)) = archive.zip(archived) {
+        let (volume, name) = (Volume::open(hub.store.root())?, (config.namespace.clone(), config.name.clone()));
+        let connect = archive::by_secret(spec.url, names::ARCHIVE_DIR.into());
+        let archiver = Arc::new(Archiver::new(volume, archived, name, connect, archive_metrics));
+        let _ = health.archiver.set(archiver.clone());
+        supervisor.spawn("archive", async move { archiver.run().await });
+    }
     if hub.alerts.has_destinations() {
         let alerts = hub.alerts.clone();
         supervisor.spawn("alerts", async move { alerts.deliver().await });

@@ -6,7 +6,7 @@ use http_body_util::{BodyExt, Empty, Limited};
 use hyper::Request;
 use hyper_util::rt::TokioIo;
 
-use super::cluster::{Access, Cluster};
+use super::cluster::{Access, check_name};
 use crate::api::names::ALERT_TEST_PATH;
 use crate::review::describe::lines;
 
@@ -21,7 +21,8 @@ pub struct Args {
 }
 
 pub async fn run(Args { name, access }: Args) -> anyhow::Result<()> {
-    let stream = Cluster::connect(name.clone(), access).await?.dial().await?;
+    check_name(&name)?;
+    let stream = access.connect()?.honeypot(&name)?.dial().await?;
     let asking = async {
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);

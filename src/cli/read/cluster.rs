@@ -3,16 +3,19 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use anyhow::Context;
-use k8s_openapi::api::core::v1::Pod;
+use anyhow::{Context, ensure};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
-use kube::api::{Api, DeleteParams, ListParams};
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, ListParams};
 use tokio::io::DuplexStream;
 
 use crate::Locked;
-use crate::api::names::{REVIEW_PORT, listener_selector};
+use crate::api::Honeypot;
+use crate::api::names::{REVIEW_PORT, evidence_claim, listener_selector};
 use crate::cli::call::{call, has_status};
 use crate::cli::kubeconfig;
+
+const ID_DIGITS: usize = 16;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Evidence")]
@@ -31,6 +34,70 @@ pub struct Access {
     pub image: Option<String>,
 }
 
+impl Access {
+    pub fn is_default(&self) -> bool {
+        self.namespace.is_none() && self.context.is_none() && self.kubeconfig.is_none() && self.image.is_none()
+    }
+
+    pub fn connect(&self) -> anyhow::Result<Server> {
+        let (kube, url) = kubeconfig::connect(self.kubeconfig.as_ref(), self.context.as_ref())?;
+        let namespace = self.namespace.clone().unwrap_or_else(|| kube.default_namespace().into());
+        Ok(Server { kube, url, namespace, image: self.image.clone() })
+    }
+}
+
+/// A cluster's API server.
+pub struct Server {
+    kube: kube::Client,
+    pub url: hyper::Uri,
+    /// That of a name which gives none.
+    namespace: String,
+    image: Option<String>,
+}
+
+impl Server {
+    /// `name` is `NAME` or `NAMESPACE/NAME`.
+    pub fn honeypot(&self, name: &str) -> anyhow::Result<Arc<Cluster>> {
+        check_name(name)?;
+        let (namespace, honeypot) = name.split_once('/').unwrap_or((&self.namespace, name));
+        let (kube, image, reader) = (self.kube.clone(), self.image.clone(), Mutex::default());
+        Ok(Arc::new(Cluster { kube, namespace: namespace.into(), honeypot: honeypot.into(), image, reader }))
+    }
+
+    /// Whether a word that could start a session's id is the name of a Honeypot, or of one whose claim was kept.
+    pub async fn has(&self, word: &str) -> bool {
+        let Some(cluster) = self.honeypot(word).ok().filter(|_| word.len() < ID_DIGITS) else { return false };
+        let claims = Api::<PersistentVolumeClaim>::namespaced(self.kube.clone(), &self.namespace);
+        let (claim, selector) = (evidence_claim(word), listener_selector(word));
+        let (claim, pods) =
+            tokio::join!(call("read a claim", claims.get_opt(&claim)), cluster.pods_labelled(&selector));
+        claim.is_ok_and(|claim| claim.is_some()) || pods.is_ok_and(|pods| !pods.is_empty())
+    }
+
+    /// As `NAMESPACE/NAME`.
+    pub async fn every_name(&self) -> anyhow::Result<Vec<String>> {
+        let all = Api::<DynamicObject>::all_with(self.kube.clone(), &ApiResource::erase::<Honeypot>(&()));
+        let all = call("list the Honeypots of all namespaces", all.list(&ListParams::default())).await?;
+        ensure!(!all.items.is_empty(), "the cluster has no Honeypot");
+        Ok(all.iter().map(|it| format!("{}/{}", it.namespace().unwrap_or_default(), it.name_any())).collect())
+    }
+}
+
+pub fn could_be_id(word: &str) -> bool {
+    (1..=ID_DIGITS).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+pub fn check_name(name: &str) -> anyhow::Result<()> {
+    let valid = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte);
+    let is_label = |part: &str| (1..=63).contains(&part.len()) && !part.starts_with('.') && part.bytes().all(valid);
+    ensure!(
+        name.splitn(2, '/').all(is_label),
+        "{name:?} is not a Honeypot's name; to read a copy, give --dir PATH or --archive URL"
+    );
+    Ok(())
+}
+
+/// One Honeypot of a cluster.
 pub struct Cluster {
     pub kube: kube::Client,
     pub namespace: String,
@@ -41,25 +108,16 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn connect(honeypot: String, access: Access) -> anyhow::Result<Arc<Self>> {
-        let valid = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte);
-        anyhow::ensure!(
-            !honeypot.is_empty() && honeypot.len() <= 63 && honeypot.bytes().all(valid),
-            "{honeypot:?} is not a Honeypot's name; to read a copy, give --dir PATH"
-        );
-        let kube = kubeconfig::connect(access.kubeconfig.as_ref(), access.context.as_ref())?;
-        let namespace = access.namespace.unwrap_or_else(|| kube.default_namespace().into());
-        Ok(Arc::new(Self { kube, namespace, honeypot, image: access.image, reader: Mutex::default() }))
-    }
-
     pub async fn clear_up(&self) {
-        let Some(pod) = self.reader.locked().take() else { return };
+        // It is forgotten only afterwards, since Ctrl-C may end this call and make another.
+        let Some(pod) = self.reader.locked().clone() else { return };
         if let Err(error) =
             call("delete the temporary pod", self.pods().delete(&pod, &DeleteParams::default().grace_period(0))).await
             && !has_status(&error, 404)
         {
             eprintln!("skep: {error:#}; {pod} will stop by itself");
         }
+        self.reader.locked().take();
     }
 
     pub fn pods(&self) -> Api<Pod> {

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use super::source::Subject;
+use super::source::{Id, Reading, Source};
 use super::{Filters, print};
-use crate::review::client::Client;
 use crate::review::export::{self, Format};
 
 #[derive(clap::Args)]
+#[command(mut_arg("words", super::source::then_any_id))]
 pub struct Args {
     /// What to write
     #[arg(long)]
@@ -19,17 +19,16 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     file: Option<PathBuf>,
     #[command(flatten)]
-    subject: Subject,
+    source: Source,
     #[command(flatten)]
     filters: Filters,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (source, id) = args.subject.split();
-    let mut filter = args.filters.with_id(id);
     let on_screen = args.file.is_none() && io::stdout().is_terminal();
     ensure!(!(on_screen && args.format == Format::Archive), "an archive is binary: give --file PATH, or redirect it");
-    let export = move |client: Client| {
+    let export = move |reading: &Reading| {
+        let (client, mut filter) = args.filters.apply(reading)?;
         filter.id = filter.id.map(|id| client.locate(&id)).transpose()?.map(|place| place.session);
         let write = |out: &mut dyn Write| -> anyhow::Result<()> {
             let progress = print::Progress::bytes("Exporting");
@@ -50,5 +49,5 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         write(&mut file)?;
         file.persist(&path).map(drop).with_context(cannot)
     };
-    source.read(export).await
+    args.source.read(Id::Optional, |reading| export(&reading).and_then(|()| reading.ensure_whole())).await
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use super::source::Subject;
+use super::source::{Id, Reading, Source};
 use super::{Filters, Output, print};
 use crate::event::{Body, Capture, Event};
 use crate::evidence::format::FILES;
@@ -16,6 +16,7 @@ use crate::review::describe::size;
 use crate::review::request::Request;
 
 #[derive(clap::Args)]
+#[command(mut_arg("words", super::source::then_any_id))]
 pub struct Args {
     /// Also fetch them into this directory, each named by its hash and not executable
     #[arg(long, value_name = "DIR")]
@@ -23,15 +24,14 @@ pub struct Args {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    subject: Subject,
+    source: Source,
     #[command(flatten)]
     filters: Filters,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (source, id) = args.subject.split();
-    let mut filter = args.filters.with_id(id);
-    let list = move |client: Client| {
+    let list = move |reading: Reading| {
+        let (client, mut filter) = args.filters.apply(&reading)?;
         let progress = print::Progress::spinner("Searching");
         filter.id = filter.id.map(|id| client.locate(&id)).transpose()?.map(|place| place.session);
         let hash = filter.hash.clone().unwrap_or_default().to_ascii_lowercase();
@@ -44,11 +44,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         match (args.output.is_json(), events.is_empty()) {
             (true, _) => print::json_array(events.iter().map(Ok))?,
             (false, true) => eprintln!("No captured files found."),
-            (false, false) => table(&events)?,
+            (false, false) => table(&events, reading.is_wide)?,
         }
         Ok(())
     };
-    source.read(list).await
+    args.source.read(Id::Optional, list).await
 }
 
 fn capture(event: &Event) -> Option<&Capture> {
@@ -58,19 +58,20 @@ fn capture(event: &Event) -> Option<&Capture> {
     }
 }
 
-fn table(events: &[Event]) -> anyhow::Result<()> {
+fn table(events: &[Event], is_wide: bool) -> anyhow::Result<()> {
     let rows = events.iter().filter_map(|event| {
         let file = capture(event)?;
-        Some([
+        let cells = [
             file.sha256.clone(),
             event.session.clone().unwrap_or_default(),
             size(file.size) + if file.truncated { " (cut)" } else { "" },
             file.via.as_str().into(),
             file.file_type.clone(),
             file.path.lossy().into(),
-        ])
+        ];
+        Some((format!("{}/{}", event.origin.namespace, event.origin.honeypot), cells))
     });
-    print::table(["SHA256", "SESSION", "SIZE", "VIA", "TYPE", "PATH"], rows.collect())
+    print::table(["SHA256", "SESSION", "SIZE", "VIA", "TYPE", "PATH"], rows.collect(), is_wide)
 }
 
 /// One file that is missing or damaged does not keep the others back.
@@ -80,7 +81,7 @@ fn fetch_all(client: &Client, hashes: BTreeSet<&str>, dir: &Path) -> anyhow::Res
     progress.0.set_length(hashes.len() as u64);
     for sha256 in progress.0.wrap_iter(hashes.iter()) {
         if let Err(error) = fetch(client, sha256, dir) {
-            progress.0.suspend(|| eprintln!("skep: cannot fetch {}: {error:#}", print::safe(sha256)));
+            print::warn(&print::safe(&format!("cannot fetch {sha256}: {error:#}")));
             failed += 1;
         }
     }

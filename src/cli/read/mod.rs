@@ -12,14 +12,19 @@ pub mod verify;
 
 mod client;
 mod cluster;
+mod copies;
+mod indexing;
 mod print;
 pub mod reader;
 mod source;
 
 use std::ffi::OsString;
 
+use self::source::Reading;
 use crate::event::{Protocol, Time};
+use crate::review::client::Client;
 use crate::review::filter::{Filter, parse_time};
+use crate::review::view::Narrowing;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -36,6 +41,9 @@ struct Filters {
     /// Logged in as this user
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
+    /// Logged in with this password
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    password: Option<String>,
     /// Over this protocol
     #[arg(long)]
     protocol: Option<Over>,
@@ -63,13 +71,16 @@ enum Over {
 }
 
 impl Filters {
-    fn with_id(self, id: Option<String>) -> Filter {
-        let Self { since, until, source, user, protocol, command, hash, script, search, bait } = self;
+    /// A client that knows of the password, and a filter for the rest.
+    fn apply(self, reading: &Reading) -> anyhow::Result<(Client, Filter)> {
+        let Self { since, until, source, user, password, protocol, command, hash, script, search, bait } = self;
+        let client = reading.client.clone().narrowed(Narrowing { honeypot: None, password })?;
+        let id = reading.id.clone();
         let protocol = protocol.map(|over| match over {
             Over::Ssh => Protocol::Ssh,
             Over::Mcp => Protocol::Mcp,
         });
-        Filter { since, until, id, source, user, protocol, command, hash, script, search, bait }
+        Ok((client, Filter { since, until, id, source, user, protocol, command, hash, script, search, bait }))
     }
 }
 
@@ -92,7 +103,7 @@ impl Output {
     }
 }
 
-/// kubectl's users also put `-n` and `--context` before the subcommand.
+/// kubectl's users also put `-n`, `-A` and `--context` before the subcommand.
 pub fn subcommand_first(mut words: Vec<OsString>) -> Vec<OsString> {
     let mut flags = 0;
     while let Some(word) = words.get(flags).and_then(|word| word.to_str()) {
@@ -100,6 +111,7 @@ pub fn subcommand_first(mut words: Vec<OsString>) -> Vec<OsString> {
             Some("-n" | "--namespace" | "--context" | "--kubeconfig") => {
                 flags += if word.contains('=') { 1 } else { 2 }
             }
+            Some("-A" | "--all-namespaces") => flags += 1,
             _ => break,
         }
     }

@@ -1,10 +1,11 @@
 //! Tables, JSON, colour and progress. A pipe gets no colour and no progress.
 
 use std::io::{self, BufWriter, StdoutLock, Write};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use console::{Style, StyledObject, Term, measure_text_width, truncate_str};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::event::{Time, for_terminal, inert};
@@ -56,19 +57,26 @@ pub fn json_array<T: Serialize>(items: impl Iterator<Item = io::Result<T>>) -> a
     Ok(out.flush()?)
 }
 
-/// Escapes every cell. On a terminal, the last column is cut to fit.
-pub fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> anyhow::Result<()> {
+/// Escapes every cell. On a terminal, the last column is cut to fit. Each row comes with its Honeypot, which gets the
+/// second column where the list `is_wide`, or has more than one.
+pub fn table<const N: usize>(header: [&str; N], rows: Vec<(String, [String; N])>, is_wide: bool) -> anyhow::Result<()> {
     const WIDEST: usize = 64;
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| safe(&cell))).collect();
-    let header = header.map(String::from);
-    let mut widths = [0; N];
+    let is_wide = is_wide || rows.windows(2).any(|pair| matches!(pair, [(one, _), (next, _)] if one != next));
+    let cells = |(honeypot, row): (String, [String; N])| {
+        let mut cells = row.map(|cell| safe(&cell)).to_vec();
+        cells.splice(1..1, is_wide.then(|| safe(&honeypot)));
+        cells
+    };
+    let header = cells(("HONEYPOT".into(), header.map(String::from)));
+    let rows: Vec<_> = rows.into_iter().map(cells).collect();
+    let mut widths = vec![0; header.len()];
     for row in rows.iter().chain([&header]) {
         widths.iter_mut().zip(row).for_each(|(width, cell)| *width = measure_text_width(cell).clamp(*width, WIDEST));
     }
     let screen = Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
-    let line = |row: &[String; N]| {
+    let line = |row: &[String]| {
         let Some((last, cells)) = row.split_last() else { return String::new() };
-        let cells = cells.iter().zip(widths).map(|(cell, width)| {
+        let cells = cells.iter().zip(&widths).map(|(cell, &width)| {
             let cell = if measure_text_width(cell) > width { truncate_str(cell, width, "…") } else { cell.into() };
             format!("{cell}{:1$}", "", width.saturating_sub(measure_text_width(&cell)) + 2)
         });
@@ -80,6 +88,13 @@ pub fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> anyho
     writeln!(out, "{}", toned(Tone::Quiet, line(&header)))?;
     rows.iter().try_for_each(|row| writeln!(out, "{}", line(row)))?;
     Ok(out.flush()?)
+}
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// On standard error, clear of any progress. The message must be safe on a terminal.
+pub fn warn(message: &str) {
+    BARS.suspend(|| eprintln!("skep: {message}"));
 }
 
 /// Drawn on standard error if that is a terminal, and wiped when dropped.
@@ -100,7 +115,8 @@ impl Progress {
 
     fn new(message: &'static str, template: &str) -> Self {
         let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
-        let bar = ProgressBar::new(0).with_style(style).with_message(message).with_finish(ProgressFinish::AndClear);
+        let bar = BARS.add(ProgressBar::new(0)).with_style(style).with_message(message);
+        let bar = bar.with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(120));
         Self(bar)
     }
@@ -109,5 +125,6 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         self.0.finish_and_clear();
+        BARS.remove(&self.0);
     }
 }

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use console::Term;
 
 use super::print;
-use super::source::{Subject, until_stopped};
-use crate::review::client::Client;
+use super::source::{Id, Reading, Source, until_stopped};
 use crate::review::terminal::Size;
 use crate::review::terminal::paint::{Painter, Printer};
 use crate::review::terminal::play::play;
 
 #[derive(clap::Args)]
+#[command(mut_arg("words", super::source::then_an_id))]
 pub struct Args {
     /// How many times as fast as it happened
     #[arg(long, default_value = "1", value_parser = speed)]
@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     channel: Option<u32>,
     #[command(flatten)]
-    subject: Subject,
+    source: Source,
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {
@@ -38,9 +38,8 @@ fn pause(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (source, id) = args.subject.one_session()?;
-    let replay = move |client: Client| {
-        let (place, mut out) = (client.locate(&id)?, io::stdout());
+    let replay = move |reading: Reading| {
+        let (place, client, mut out) = (reading.place()?, reading.client, io::stdout());
         if !Term::stdout().is_term() {
             let mut printer = Printer::default();
             play(&client, &place, args.channel, &mut |moment| Ok(write!(out, "{}", printer.print(&moment.update))?))?;
@@ -62,5 +61,5 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
         Ok(())
     };
-    until_stopped(source.read(replay).await)
+    until_stopped(args.source.read(Id::Needed, replay).await)
 }

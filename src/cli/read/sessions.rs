@@ -1,15 +1,15 @@
 //! `skep sessions`: lists sessions, newest first.
 
-use super::source::Subject;
+use super::source::{Id, Reading, Source};
 use super::{Filters, Output, print};
 use crate::event::Reason;
-use crate::review::client::Client;
 use crate::review::describe::duration;
-use crate::review::request::{Listed, Order, Page, Summary};
+use crate::review::request::{Listed, Order, Page, Request, Row, Summary};
 
 const TABLE_ROWS: usize = 100;
 
 #[derive(clap::Args)]
+#[command(mut_arg("words", super::source::then_any_id))]
 pub struct Args {
     /// One line for each script, the least seen first
     #[arg(long)]
@@ -20,20 +20,18 @@ pub struct Args {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    subject: Subject,
+    source: Source,
     #[command(flatten)]
     filters: Filters,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (source, id) = args.subject.split();
-    let filter = args.filters.with_id(id);
     let limit = args.limit.or((!args.output.is_json()).then_some(TABLE_ROWS)).filter(|&limit| limit > 0);
     let page = Page { order: if args.group { Order::Rarest } else { Order::Newest }, offset: 0, limit };
-    let is_search = filter.search.is_some();
-    let list = move |client: Client| {
-        let progress = print::Progress::spinner("Searching");
-        let (total, sessions) = client.sessions(filter, page)?;
+    let list = move |reading: Reading| {
+        let (client, filter) = args.filters.apply(&reading)?;
+        let (is_search, progress) = (filter.search.is_some(), print::Progress::spinner("Searching"));
+        let (total, sessions) = client.counted::<Row>(Request::Sessions { filter, page })?;
         drop(progress);
         if args.output.is_json() {
             return print::json_array(sessions);
@@ -46,20 +44,21 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 );
             }
             (0, _) => eprintln!("No sessions found."),
-            (_, true) => scripts(&sessions)?,
-            (_, false) => table(&sessions)?,
+            (_, true) => scripts(&sessions, reading.is_wide)?,
+            (_, false) => table(&sessions, reading.is_wide)?,
         }
         if args.limit.is_none() && total > TABLE_ROWS {
             eprintln!("{TABLE_ROWS} of {total} shown; --limit 0 shows all.");
         }
         Ok(())
     };
-    source.read(list).await
+    args.source.read(Id::Optional, list).await
 }
 
-fn table(sessions: &[Listed]) -> anyhow::Result<()> {
-    let rows = sessions.iter().map(|Listed { summary, script_sessions }| {
-        [
+fn table(sessions: &[Row], is_wide: bool) -> anyhow::Result<()> {
+    let rows = sessions.iter().map(|row| {
+        let Listed { summary, script_sessions } = &row.item;
+        let cells = [
             summary.session.clone(),
             print::time(summary.started),
             summary.ended.map_or("open".into(), |ended| duration(ended.millis_since(summary.started))),
@@ -70,18 +69,21 @@ fn table(sessions: &[Listed]) -> anyhow::Result<()> {
             summary.counts.files.to_string(),
             if *script_sessions == 0 { "-".into() } else { script_sessions.to_string() },
             commands(summary),
-        ]
+        ];
+        (row.name(), cells)
     });
     let header = ["SESSION", "STARTED (UTC)", "LASTED", "VIA", "SOURCE", "USER", "CMDS", "FILES", "SEEN", "RAN"];
-    print::table(header, rows.collect())
+    print::table(header, rows.collect(), is_wide)
 }
 
-fn scripts(sessions: &[Listed]) -> anyhow::Result<()> {
-    let rows = sessions.iter().map(|Listed { summary, script_sessions }| {
+fn scripts(sessions: &[Row], is_wide: bool) -> anyhow::Result<()> {
+    let rows = sessions.iter().map(|row| {
+        let Listed { summary, script_sessions } = &row.item;
         let script = summary.script.clone().unwrap_or_default();
-        [script, script_sessions.to_string(), summary.session.clone(), print::time(summary.started), commands(summary)]
+        let (seen, started) = (script_sessions.to_string(), print::time(summary.started));
+        (row.name(), [script, seen, summary.session.clone(), started, commands(summary)])
     });
-    print::table(["SCRIPT", "SEEN", "LATEST SESSION", "STARTED (UTC)", "RAN"], rows.collect())
+    print::table(["SCRIPT", "SEEN", "LATEST SESSION", "STARTED (UTC)", "RAN"], rows.collect(), is_wide)
 }
 
 fn commands(summary: &Summary) -> String {

@@ -6,10 +6,9 @@ use console::Style;
 
 use super::Output;
 use super::print::{self, safe, styled, toned};
-use super::source::Subject;
+use super::source::{Id, Reading, Source};
 use crate::event::{Body, for_terminal};
 use crate::evidence::format::{Change, ChangeKind, Indicators};
-use crate::review::client::Client;
 use crate::review::describe::{self, Tone, duration, outcome, short};
 use crate::review::timeline::{self, Item, Run, Timeline};
 
@@ -20,6 +19,7 @@ const EXCERPT_LINES: usize = 40;
 const INDENT: &str = "                    ";
 
 #[derive(clap::Args)]
+#[command(mut_arg("words", super::source::then_an_id))]
 pub struct Args {
     /// Show all of each command's output
     #[arg(long)]
@@ -30,15 +30,14 @@ pub struct Args {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    subject: Subject,
+    source: Source,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (source, id) = args.subject.one_session()?;
     let (bytes, lines) = if args.full { (usize::MAX, usize::MAX) } else { (EXCERPT_BYTES, EXCERPT_LINES) };
-    let show = move |client: Client| {
+    let show = move |reading: Reading| {
         let progress = print::Progress::spinner("Reading");
-        let session = timeline::load(&client, &client.locate(&id)?, bytes)?;
+        let session = timeline::load(&reading.client, &reading.place()?, bytes)?;
         drop(progress);
         let out = &mut print::stdout();
         if args.output.is_json() {
@@ -57,7 +56,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
         Ok(out.flush()?)
     };
-    source.read(show).await
+    args.source.read(Id::Needed, show).await
 }
 
 fn header(out: &mut dyn Write, Timeline { metadata, sealed, .. }: &Timeline) -> io::Result<()> {

@@ -1,29 +1,50 @@
-//! Where the evidence is: in a cluster, in a directory or in an archive.
+//! Which evidence a command reads: Honeypots in a cluster, copies and archives, in any number.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use tempfile::TempDir;
+use anyhow::{Context, bail, ensure};
 
-use super::cluster::{Access, Cluster};
-use super::print;
+use super::client::Honeypots;
+use super::cluster::{Access, check_name, could_be_id};
+use super::copies::Copies;
+use super::indexing::{self, Indexing};
+use crate::evidence::read::Place;
 use crate::review::client::Client;
-use crate::review::store::{Store, unpack};
+use crate::review::view::{Member, Members, View};
 
 /// Well within the time after which a temporary pod gives up on its client.
 const PING_EVERY: Duration = Duration::from_secs(20);
+const NAMES: &str = "Honeypots, each as NAME or NAMESPACE/NAME; none with -A, --dir or --archive";
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// The Honeypot; leave it out with --dir
-    name: Option<String>,
-    /// Read a copy of the volume, or an exported archive
-    #[arg(long, value_name = "PATH", help_heading = "Evidence", conflicts_with_all = ["namespace", "context", "kubeconfig", "image"])]
-    dir: Option<PathBuf>,
+    #[arg(value_name = "NAME", help = NAMES)]
+    words: Vec<String>,
+    /// Read every Honeypot of the cluster
+    #[arg(short = 'A', long, help_heading = "Evidence")]
+    all_namespaces: bool,
+    /// Read a copy of a volume, or an exported archive; may be given several times
+    #[arg(long, value_name = "PATH", help_heading = "Evidence")]
+    dir: Vec<PathBuf>,
+    /// Read s3://BUCKET/PREFIX with the AWS_* variables, or a copy of it; may be given several times
+    #[arg(long, value_name = "URL", help_heading = "Evidence")]
+    archive: Vec<PathBuf>,
+    /// Of the archives, read only this NAME or NAMESPACE/NAME; may be given several times
+    #[arg(long, value_name = "NAME", help_heading = "Evidence", requires = "archive")]
+    honeypot: Vec<String>,
     #[command(flatten)]
     access: Access,
+}
+
+/// The help of a command that takes an id.
+pub fn then_an_id(words: clap::Arg) -> clap::Arg {
+    words.value_name("NAME... ID").help(format!("{NAMES}. Then a session's id, or the start of it"))
+}
+
+pub fn then_any_id(words: clap::Arg) -> clap::Arg {
+    words.value_name("NAME... [ID]").help(format!("{NAMES}. Then, for one session, its id or the start of it"))
 }
 
 /// Ctrl-C, or a request to terminate.
@@ -31,68 +52,146 @@ pub struct Source {
 #[error("interrupted")]
 pub struct Interrupted;
 
-#[derive(clap::Args)]
-pub struct Subject {
-    #[command(flatten)]
-    source: Source,
-    /// A session's id, or the start of it
-    #[arg(help_heading = None)]
-    id: Option<String>,
+/// Whether a session's id follows the Honeypots' names.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Id {
+    Never,
+    Optional,
+    Needed,
 }
 
-impl Subject {
-    /// With `--dir` there is no NAME, so the first word is the id.
-    pub fn split(self) -> (Source, Option<String>) {
-        let Self { mut source, id } = self;
-        let id = id.or_else(|| source.name.take_if(|_| source.dir.is_some()));
-        (source, id)
+/// What a command works with.
+pub struct Reading {
+    pub client: Client,
+    pub view: Arc<View>,
+    pub id: Option<String>,
+    /// What to call the evidence.
+    pub title: String,
+    /// Whether the owner asked for what may be several Honeypots, and so needs each line to name its own.
+    pub is_wide: bool,
+}
+
+impl Reading {
+    /// The one session whose id starts as the owner typed it.
+    pub fn place(&self) -> anyhow::Result<Place> {
+        Ok(self.client.locate(self.id.as_deref().unwrap_or_default())?)
     }
 
-    pub fn one_session(self) -> anyhow::Result<(Source, String)> {
-        let (source, id) = self.split();
-        Ok((source, id.context("give a session's id, or the start of one; `skep sessions` lists them")?))
+    /// For a command whose answer must not pass for whole when it is not.
+    pub fn ensure_whole(&self) -> anyhow::Result<()> {
+        ensure!(!self.view.members.has_missed(), "some of the evidence was left out");
+        Ok(())
     }
 }
 
 impl Source {
-    /// What to call it, in a title.
-    pub fn title(&self) -> String {
-        let file = self.dir.as_ref().map(|dir| dir.file_name().unwrap_or(dir.as_os_str()).to_string_lossy().into());
-        file.or_else(|| self.name.clone()).unwrap_or_default()
-    }
-
     /// Runs `work` on a thread that may block, and clears up after it, also at Ctrl-C.
-    pub async fn read(self, work: impl FnOnce(Client) -> anyhow::Result<()> + Send + 'static) -> anyhow::Result<()> {
-        let run = async |client: Client| {
-            let mut work = tokio::task::spawn_blocking({
-                let client = client.clone();
-                move || work(client)
-            });
+    pub async fn read(
+        mut self,
+        id: Id,
+        work: impl FnOnce(Reading) -> anyhow::Result<()> + Send + 'static,
+    ) -> anyhow::Result<()> {
+        let (mut honeypots, mut copies) = (Honeypots::default(), Copies::default());
+        let outcome = interruptible(async {
+            let id = self.take_id(id)?;
+            let reading = self.open(id, &mut honeypots, &mut copies).await?;
+            let client = reading.client.clone();
+            let mut work = tokio::task::spawn_blocking(move || work(reading));
             loop {
                 match tokio::time::timeout(PING_EVERY, &mut work).await {
                     Ok(outcome) => return outcome?.map_err(unwrap_io),
                     Err(_) => drop(tokio::time::timeout(PING_EVERY, client.ping()).await),
                 }
             }
-        };
-        match (self.name, self.dir) {
-            (None, Some(path)) => {
-                let unpacked =
-                    (!path.is_dir()).then(|| tempfile::Builder::new().prefix("skep-").tempdir()).transpose()?;
-                let into = unpacked.as_ref().map(TempDir::path).map(Path::to_owned);
-                let store = tokio::task::spawn_blocking(move || open_copy(path, into));
-                interruptible(async { run(Client::local(store.await??)).await }).await
-            }
-            (Some(name), None) => {
-                let cluster = Cluster::connect(name, self.access).await?;
-                let outcome = interruptible(async { run(cluster.client().await?).await }).await;
-                cluster.clear_up().await;
-                outcome
-            }
-            (Some(name), Some(_)) => bail!("--dir stands in place of the Honeypot's name: leave out {name:?}"),
-            (None, None) => bail!("name a Honeypot, or give --dir PATH"),
-        }
+        })
+        .await;
+        honeypots.clear_up().await;
+        outcome
     }
+
+    /// The flag that stands in place of names.
+    fn flag(&self) -> Option<&'static str> {
+        let flags = [("--archive", !self.archive.is_empty()), ("--dir", !self.dir.is_empty())];
+        flags.into_iter().chain([("-A", self.all_namespaces)]).find(|(_, is_given)| *is_given).map(|(flag, _)| flag)
+    }
+
+    /// Takes the last word, where it must be an id or may be one.
+    fn take_id(&mut self, id: Id) -> anyhow::Result<Option<Word>> {
+        let flag = self.flag();
+        ensure!(flag.is_some() || !self.words.is_empty(), "name a Honeypot, or give -A, --dir PATH or --archive URL");
+        let has_spare = self.words.len() > usize::from(flag.is_none());
+        let word = self.words.pop_if(|word| has_spare && (id == Id::Needed || id == Id::Optional && could_be_id(word)));
+        if let Some((flag, name)) = flag.zip(self.words.first()) {
+            let advice = if flag == "--archive" { ", or put --honeypot before it" } else { "" };
+            let why = if id == Id::Never { "" } else { " (a session's id is hexadecimal, and comes last)" };
+            bail!("{flag} stands in place of the Honeypot's name: leave out {name:?}{advice}{why}");
+        }
+        if id == Id::Needed {
+            word.as_ref().context("give a session's id, or the start of one; `skep sessions` lists them")?;
+        }
+        Ok(word.map(|word| if id == Id::Needed || flag.is_some() { Word::Id(word) } else { Word::IdOrName(word) }))
+    }
+
+    async fn open(self, word: Option<Word>, honeypots: &mut Honeypots, copies: &mut Copies) -> anyhow::Result<Reading> {
+        let Self { words: mut names, all_namespaces, dir, archive, honeypot, access } = self;
+        let (mut id, mut absent, mut members) = (None, Vec::new(), Vec::<(Member, Option<anyhow::Error>)>::new());
+        let is_wide = all_namespaces || !archive.is_empty();
+        names.iter().try_for_each(|name| check_name(name))?;
+        let cluster = (all_namespaces || !names.is_empty()).then(|| access.connect()).transpose()?;
+        ensure!(cluster.is_some() || access.is_default(), "-n, --context, --kubeconfig and --image need a name or -A");
+        match (word, &cluster) {
+            (Some(Word::IdOrName(word)), Some(cluster)) if cluster.has(&word).await => names.push(word),
+            (Some(Word::Id(word) | Word::IdOrName(word)), _) => id = Some(word),
+            (None, _) => {}
+        }
+        if let Some(cluster) = cluster {
+            match if all_namespaces { cluster.every_name().await } else { Ok(names) } {
+                Ok(names) => members = honeypots.open(&cluster, &names).await?,
+                Err(error) => absent.push(("the cluster".into(), error)),
+            }
+        }
+        for (label, opened) in copies.open(dir, archive, &honeypot).await? {
+            match opened {
+                Ok(member) if members.iter().any(|(other, _)| other.address == member.address) => {}
+                Ok(member) => members.push((member, None)),
+                Err(error) => absent.push((label, error)),
+            }
+        }
+        let title = match &members[..] {
+            [(member, _)] => member.title().into(),
+            _ => format!("{} stores", members.len()),
+        };
+        let is_wide = is_wide || members.len() + absent.len() > 1;
+        let view = Arc::new(View::new(gather(members, absent)?, indexing::home()));
+        Ok(Reading { client: Client::of_view(view.clone()), view, id, title, is_wide })
+    }
+}
+
+enum Word {
+    Id(String),
+    /// Such as `db`, after another name. It is a name if there is such a Honeypot.
+    IdOrName(String),
+}
+
+/// The fault of the only store is the command's own. Of several, each that fails is named, and one must be left.
+fn gather(
+    mut members: Vec<(Member, Option<anyhow::Error>)>,
+    mut absent: Vec<(String, anyhow::Error)>,
+) -> anyhow::Result<Members> {
+    match (&mut members[..], absent.len()) {
+        ([], 1) => return Err(absent.remove(0).1),
+        ([(_, fault)], 0) => fault.take().map_or(Ok(()), Err)?,
+        _ => {}
+    }
+    let is_any_sound = members.iter().any(|(_, fault)| fault.is_none());
+    let (members, faults): (Vec<_>, Vec<_>) = members.into_iter().unzip();
+    let absent = absent.into_iter().map(|(label, error)| (label, format!("{error:#}"))).collect();
+    let members = Members::new(members, absent, Arc::new(Indexing::default()));
+    for (place, fault) in faults.into_iter().enumerate() {
+        fault.map(|fault| members.blame(place, crate::review::Error::Remote(format!("{fault:#}")))).transpose()?;
+    }
+    ensure!(is_any_sound, "none of the evidence can be read");
+    Ok(members)
 }
 
 /// Keeps a closed pipe recognisable.
@@ -102,21 +201,6 @@ fn unwrap_io(error: anyhow::Error) -> anyhow::Error {
         Ok(other) => other.into(),
         Err(other) => other,
     }
-}
-
-fn open_copy(path: PathBuf, unpack_into: Option<PathBuf>) -> anyhow::Result<Store> {
-    let Some(root) = unpack_into else { return Ok(Store::copy(path)?) };
-    let archive = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
-    let progress = print::Progress::bytes("Unpacking");
-    let store = unpack(progress.0.wrap_read(archive), &root).map_err(Into::into).and_then(|()| Store::copy(root));
-    store
-        .map_err(|error| match error {
-            crate::review::Error::Read(crate::evidence::read::Error::NoStore(_)) => {
-                anyhow::anyhow!("it has no FORMAT file")
-            }
-            other => anyhow::anyhow!(crate::event::for_terminal(other.to_string().as_bytes())),
-        })
-        .with_context(|| format!("cannot read {} as an archive of evidence", path.display()))
 }
 
 async fn interruptible(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {

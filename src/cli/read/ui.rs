@@ -7,8 +7,7 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
-use super::source::{Source, until_stopped};
-use crate::review::client::Client;
+use super::source::{Id, Reading, Source, until_stopped};
 use crate::review::web;
 
 /// The same for everyone, so that a link works for whoever runs `skep ui` on the same Honeypot.
@@ -32,11 +31,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         bound => bound,
     };
     let listener = listener.with_context(|| format!("cannot listen on 127.0.0.1:{port}"))?;
-    let (title, runtime) = (args.source.title(), Handle::current());
-    let serve = move |client: Client| {
+    let runtime = Handle::current();
+    let serve = move |Reading { client, view, title, .. }| {
+        view.catch_up()?;
         println!("http://{}/", listener.local_addr()?);
         eprintln!("Open that in a browser. Ctrl-C stops.");
         Ok(runtime.block_on(web::serve(client, title, listener))?)
     };
-    until_stopped(args.source.read(serve).await)
+    until_stopped(args.source.read(Id::Never, serve).await)
 }

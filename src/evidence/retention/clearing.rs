@@ -2,14 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::net::IpAddr;
 use std::time::SystemTime;
 use std::{fs, io};
 
 use jiff::SignedDuration;
 
 use super::owner::{Accountant, Removal};
-use super::survey::{Cost, Kind, Survey, of};
+use super::survey::{BYTES, Cost, Kind, Survey, of};
 use crate::event::{Reason, Time};
 use crate::evidence::format::SESSIONS;
 use crate::evidence::store::Store;
@@ -32,9 +31,12 @@ impl<'a> Clearing<'a> {
         self.survey.total
     }
 
+    /// Age alone removes nothing that still waits for the archive.
     pub fn expire(&mut self, before: SystemTime) {
         for place in 0..self.survey.items.partition_point(|item| item.time < before) {
-            self.remove(place, Reason::Expired);
+            if !self.is_unarchived(place) {
+                self.remove(place, Reason::Expired);
+            }
         }
         // Days that are empty, and in which no session can be starting.
         let yesterday = Time(Time::now().0 - SignedDuration::from_hours(24)).date();
@@ -43,9 +45,17 @@ impl<'a> Clearing<'a> {
             .for_each(|day| drop(fs::remove_dir(day.path())));
     }
 
-    /// Brings one measure down to `target`: first from the sources that hold more than `share`, then from all. Of
-    /// either, bare logins go first, and then the oldest.
+    /// Brings one measure down to `target`, if it can without what waits for the archive.
     pub fn reduce(&mut self, measure: usize, target: u64, share: u64) {
+        self.reduce_by(measure, target, share, &|clearing, place| !clearing.is_unarchived(place));
+        if self.store.archived.get().is_some() {
+            self.reduce_by(measure, target, share, &|_, _| true);
+        }
+    }
+
+    /// First from the sources that hold more than `share`, then from all. Of either, bare logins go first, and then
+    /// the oldest.
+    fn reduce_by(&mut self, measure: usize, target: u64, share: u64, may_go: &dyn Fn(&Self, usize) -> bool) {
         let weights = self.survey.weights(measure);
         let weight = |place: &usize| weights.get(*place).copied().unwrap_or(0);
         let mut sources: Vec<_> = self.survey.by_source().into_values().collect();
@@ -61,18 +71,20 @@ impl<'a> Clearing<'a> {
             && let Some((held, source)) = largest.pop().filter(|(held, _)| *held > share)
             && let Some(places) = sources.get_mut(source)
         {
-            if let Some(next) = places.iter().rposition(|place| self.open_session(*place).is_none()) {
+            if let Some(next) =
+                places.iter().rposition(|place| self.open_session(*place).is_none() && may_go(self, *place))
+            {
                 let place = places.remove(next);
                 self.remove(place, Reason::Space);
                 largest.push((held - weight(&place), source));
-            } else if self.store.failure().is_none() {
+            } else if self.store.failure().is_none() && places.iter().all(|place| self.open_session(*place).is_some()) {
                 places.iter().filter_map(|place| self.open_session(*place)).for_each(|id| self.owner.end_session(id));
                 promised += held;
             }
         }
         let (bare, others): (Vec<_>, Vec<_>) = (0..self.survey.items.len()).partition(|place| self.is_bare(*place));
         for place in bare.into_iter().chain(others) {
-            if of(self.left(), measure) > target + promised {
+            if of(self.left(), measure) > target + promised && may_go(self, place) {
                 self.remove(place, Reason::Space);
             }
         }
@@ -80,6 +92,10 @@ impl<'a> Clearing<'a> {
 
     fn is_bare(&self, place: usize) -> bool {
         self.survey.items.get(place).is_some_and(|item| matches!(item.kind, Kind::Session { is_bare: true, .. }))
+    }
+
+    fn is_unarchived(&self, place: usize) -> bool {
+        self.survey.items.get(place).is_some_and(|item| item.is_unarchived)
     }
 
     fn open_session(&self, place: usize) -> Option<&str> {
@@ -102,7 +118,8 @@ impl<'a> Clearing<'a> {
         *is_gone = true;
         let source = if let Kind::Session { source, .. } = item.kind { Some(source) } else { None };
         let (path, cost, captures) = (item.path.clone(), item.cost, std::mem::take(&mut item.captures));
-        if !self.account(removed, reason, &path, source, cost) {
+        let removal = Removal { reason, path: &path, size: of(cost, BYTES), source, is_unarchived: item.is_unarchived };
+        if !self.account(removed, removal, cost) {
             return;
         }
         for place in captures {
@@ -110,19 +127,14 @@ impl<'a> Clearing<'a> {
             capture.users -= 1;
             if capture.users == 0 {
                 let (path, cost) = (capture.path(), [capture.bytes, 1]);
-                self.account(self.store.remove_capture(&self.store.root().join(&path)), reason, &path, source, cost);
+                let removal = Removal { reason, path: &path, size: capture.bytes, source, is_unarchived: false };
+                self.account(self.store.remove_capture(&self.store.root().join(&path)), removal, cost);
             }
         }
     }
 
-    fn account(
-        &mut self,
-        removed: io::Result<bool>,
-        reason: Reason,
-        path: &str,
-        source: Option<IpAddr>,
-        [bytes, inodes]: Cost,
-    ) -> bool {
+    fn account(&mut self, removed: io::Result<bool>, removal: Removal, [bytes, inodes]: Cost) -> bool {
+        let path = removal.path;
         let is_removed = removed.unwrap_or_else(|error| {
             self.failure.get_or_insert_with(|| io::Error::new(error.kind(), format!("cannot remove {path}: {error}")));
             false
@@ -131,7 +143,7 @@ impl<'a> Clearing<'a> {
             let [all_bytes, all_inodes] = self.survey.total;
             self.survey.total = [all_bytes.saturating_sub(bytes), all_inodes.saturating_sub(inodes)];
             self.store.correct_used(bytes, 0);
-            self.owner.removed(Removal { reason, path, size: bytes, source });
+            self.owner.removed(removal);
         }
         is_removed
     }

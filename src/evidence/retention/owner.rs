@@ -17,6 +17,8 @@ pub(crate) struct Removal<'a> {
     pub size: u64,
     /// Whose session it was, or went with.
     pub source: Option<IpAddr>,
+    /// There is an archive, and it lacks this.
+    pub is_unarchived: bool,
 }
 
 /// An [`Owner`] that is also told whose evidence went, and so can charge the event that says so.

@@ -31,6 +31,8 @@ pub(super) struct Item {
     pub cost: Cost,
     /// Places in [`Survey::captures`].
     pub captures: Box<[u32]>,
+    /// There is an archive, and it lacks this.
+    pub is_unarchived: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,31 +83,46 @@ impl Survey {
             }));
         }
         survey.captures.sort_unstable_by_key(|capture| capture.hash);
+        let archived = store.archived.get();
         for day in entries(&root.join(SESSIONS))? {
+            let copied = archived.map(|archived| archived.sessions(&name(&day)));
             for session in entries(&day.path())? {
-                survey.add_session(store, &name(&day), &session)?;
+                let id = u64::from_str_radix(&name(&session), 16).ok();
+                let is_unarchived = copied.as_ref().zip(id).is_some_and(|(copied, id)| !copied.contains(&id));
+                survey.add_session(store, &name(&day), &session, is_unarchived)?;
             }
         }
         for entry in entries(&root.join(JOURNAL))? {
-            let (path, cost) = (format!("{JOURNAL}/{}", name(&entry)).into(), measure(&entry));
+            // The time comes first: a file that grows after it is not removed.
+            let (path, time) = (format!("{JOURNAL}/{}", name(&entry)), modified(&entry.path()));
+            let (cost, length) = (measure(&entry), entry.metadata().map_or(0, |file| file.len()));
+            let is_unarchived = archived.is_some_and(|archived| !archived.has_journal(&path, length));
             survey.items.push(Item {
                 kind: Kind::Journal,
-                path,
-                time: modified(&entry.path()),
+                path: path.into(),
+                time,
                 cost,
                 captures: [].into(),
+                is_unarchived,
             });
         }
         for capture in survey.captures.iter().filter(|capture| capture.users == 0) {
             let path = capture.path();
             let (time, cost) = (modified(&root.join(&path)), [capture.bytes, 1]);
-            survey.items.push(Item { kind: Kind::Stray, path: path.into(), time, cost, captures: [].into() });
+            survey.items.push(Item {
+                kind: Kind::Stray,
+                path: path.into(),
+                time,
+                cost,
+                captures: [].into(),
+                is_unarchived: false,
+            });
         }
         survey.items.sort_unstable_by(|one, other| (one.time, &one.path).cmp(&(other.time, &other.path)));
         Ok(survey)
     }
 
-    fn add_session(&mut self, store: &Store, date: &str, entry: &DirEntry) -> io::Result<()> {
+    fn add_session(&mut self, store: &Store, date: &str, entry: &DirEntry, is_unarchived: bool) -> io::Result<()> {
         #[derive(Deserialize)]
         struct Summary {
             src_ip: IpAddr,
@@ -137,7 +154,7 @@ impl Survey {
         }
         let is_bare = ran_nothing && captures.is_empty();
         let (kind, path) = (Kind::Session { source, is_open, is_bare }, format!("{SESSIONS}/{date}/{id}").into());
-        self.items.push(Item { kind, path, time, cost, captures: captures.into() });
+        self.items.push(Item { kind, path, time, cost, captures: captures.into(), is_unarchived });
         Ok(())
     }
 

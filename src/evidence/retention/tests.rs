@@ -227,3 +227,31 @@ proptest! {
         prop_assert!(visits.iter().any(|visit| visit.writer.is_some()) || volume.store.used() <= percent(size as u64, HIGH));
     }
 }
+
+#[test]
+fn what_is_archived_goes_first_and_what_is_not_goes_only_for_space_and_is_recorded() {
+    struct Lost(RefCell<Vec<String>>);
+    impl Accountant for Lost {
+        fn removed(&self, removal: Removal) {
+            self.0.borrow_mut().extend(removal.is_unarchived.then(|| removal.path.into()));
+        }
+        fn end_session(&self, _: &str) {}
+    }
+    let (volume, lost) = (Volume::new(), Lost(RefCell::default()));
+    let archived = volume.store.archive_to(Some("s3://b")).unwrap();
+    archived.begin().unwrap();
+    let visits = [(1, 40), (2, 3), (3, 2), (4, 1)].map(|(it, age)| volume.visit(it, age, &[(it, 1024 * KIB)]));
+    let place = |visit: &Visit| crate::evidence::read::Place {
+        date: visit.metadata.started.date(),
+        session: visit.metadata.session.clone(),
+    };
+    archived.add_session(&place(&visits[3])).unwrap();
+    let left = |size: usize| {
+        volume.store.release_captures();
+        Retention::new(size as u64, 30 * DAY).clear(&volume.store, &lost, |_| AMPLE).unwrap();
+        visits.each_ref().map(|visit| volume.has(visit))
+    };
+    assert_eq!(left(usize::MAX), [true; 4]);
+    assert_eq!((left(5120 * KIB), lost.0.take()), ([true, true, true, false], vec![]));
+    assert_eq!((left(4096 * KIB + 100 * KIB), lost.0.take().len()), ([false, true, true, false], 1));
+}

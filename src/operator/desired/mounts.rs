@@ -31,10 +31,17 @@ pub(super) fn mounts(Valid { spec, additions, .. }: &Valid) -> Vec<Mount> {
     let logins = additions.ssh.logins_secret.as_ref().map(|name| secret(name, Some(names::LOGINS_KEY)));
     let keepers: BTreeSet<_> = additions.sandbox.files.iter().filter_map(BaitAdditions::keeper).collect();
     let destinations: BTreeSet<_> = additions.alerts.destinations.iter().map(|it| it.secret.as_str()).collect();
+    // No visit waits for the archive, so a listener starts without its Secret, and says so.
+    let archive = additions
+        .evidence
+        .archive
+        .as_ref()
+        .map(|archive| ("secret", json!({"secretName": archive.secret, "defaultMode": MODE, "optional": true})));
     let all = [
         ("host-keys", names::HOST_KEY_DIR, host_keys),
         ("webhook", names::WEBHOOK_DIR, webhook),
         ("logins", names::LOGINS_DIR, logins),
+        ("archive", names::ARCHIVE_DIR, archive),
         ("bait", names::BAIT_DIR, projected(keepers.into_iter().map(bait).collect())),
         ("destinations", names::DESTINATIONS_DIR, projected(destinations.into_iter().flat_map(destination).collect())),
     ];

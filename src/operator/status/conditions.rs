@@ -17,6 +17,7 @@ pub fn conditions(
     generation: Option<i64>,
     serving: Result<(), Problem>,
     answer: Option<&ListenerStatus>,
+    archived: Option<&Verdict>,
     now: Timestamp,
 ) -> Vec<Condition> {
     let make = |kind: &str, status: &str, reason: &str, message: &str| {
@@ -49,6 +50,9 @@ pub fn conditions(
         relay(condition::CONTAINED, answer.map(|answer| answer.contained.as_ref())),
         relay(condition::RECORDING, answer.map(|answer| answer.recording.as_ref())),
     ];
+    if archived.is_some() || answer.is_none() && previous.iter().any(|old| old.type_ == condition::ARCHIVED) {
+        conditions.push(relay(condition::ARCHIVED, answer.map(|_| archived)));
+    }
     conditions.extend(problem.map(|Problem { reason, message, stalled }| {
         make(if stalled { condition::STALLED } else { condition::RECONCILING }, "True", &reason, &message)
     }));
@@ -99,7 +103,7 @@ mod tests {
     #[test]
     fn silence_is_unknown_and_never_ready() {
         assert_eq!(
-            summary(&conditions(&[], None, Ok(()), None, Timestamp::UNIX_EPOCH)),
+            summary(&conditions(&[], None, Ok(()), None, None, Timestamp::UNIX_EPOCH)),
             [
                 "Ready=False ListenerSilent",
                 "Contained=Unknown ListenerSilent",
@@ -112,11 +116,11 @@ mod tests {
     #[test]
     fn a_bad_verdict_stalls_and_moves_only_the_times_of_what_changed() {
         let (then, now) = (Timestamp::UNIX_EPOCH, Timestamp::from_second(60).unwrap());
-        let before = conditions(&[], Some(1), Ok(()), Some(&healthy()), then);
+        let before = conditions(&[], Some(1), Ok(()), Some(&healthy()), None, then);
         assert_eq!(summary(&before), ["Ready=True Serving", "Contained=True Fine", "Recording=True Fine"]);
 
         let open = ListenerStatus { contained: Some(Verdict::bad("Open", "a\x1b[2Jb")), ..healthy() };
-        let after = conditions(&before, Some(1), Ok(()), Some(&open), now);
+        let after = conditions(&before, Some(1), Ok(()), Some(&open), None, now);
         assert_eq!(
             summary(&after),
             ["Ready=False Open", "Contained=False Open", "Recording=True Fine", "Stalled=True Open"]

@@ -118,7 +118,9 @@ struct Monitor<'a> {
 impl Monitor<'_> {
     async fn round(&mut self, honeypot: &Stored, Report { mut generation, outcome }: Report) {
         let (client, pod) = (&self.context.client, self.listener_pod());
-        let (running, answer) = self.ask(pod.as_deref()).await.map(|it| (it.generation, it.released)).unzip();
+        let whole = self.ask(pod.as_deref()).await;
+        let archived = whole.as_ref().and_then(|it| it.archived.clone());
+        let (running, answer) = whole.map(|it| (it.generation, it.released)).unzip();
         let mut serving = match &outcome {
             Ok(applied) => diagnose::serving(client, &applied.rollout, pod.as_deref()).await,
             Err(problem) => Err(problem.clone()),
@@ -147,7 +149,14 @@ impl Monitor<'_> {
             sandbox_namespace: Some(self.id.sandbox_namespace()),
             endpoints,
             counts: answer.as_ref().map(|answer| answer.counts),
-            conditions: conditions(&stored.conditions, generation, serving, answer.as_ref(), Timestamp::now()),
+            conditions: conditions(
+                &stored.conditions,
+                generation,
+                serving,
+                answer.as_ref(),
+                archived.as_ref(),
+                Timestamp::now(),
+            ),
         };
         let ready = status.conditions.iter().any(|c| c.type_ == condition::READY && c.status == "True");
         self.context.metrics.observe(&self.id.namespace, &self.id.name, ready, answer.is_some());

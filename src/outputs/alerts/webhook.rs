@@ -8,9 +8,6 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode, Url, redirect, retry};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
 
 use crate::event::for_terminal;
 
@@ -123,19 +120,11 @@ impl Webhook {
         }
     }
 
-    /// Skep's image has no certificates of its own.
     fn client(&self) -> Result<Client, WebhookError> {
-        let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.into() };
-        if let Some(pem) = self.key("ca.crt")? {
-            let (added, _) = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
-            (added > 0).then_some(()).ok_or(WebhookError::BadAuthority)?;
-        }
-        let tls =
-            ClientConfig::builder_with_provider(crate::tls_provider().into()).with_safe_default_protocol_versions();
-        let tls = tls.map_err(std::io::Error::other)?.with_root_certificates(roots).with_no_client_auth();
+        let tls = crate::tls_client(self.key("ca.crt")?.as_deref()).ok_or(WebhookError::BadAuthority)?;
         let client = Client::builder().tls_backend_preconfigured(tls).timeout(POST_TIMEOUT);
         let client = client.redirect(redirect::Policy::none()).retry(retry::never());
-        let client = client.user_agent(concat!("skep/", env!("CARGO_PKG_VERSION")));
+        let client = client.user_agent(crate::USER_AGENT);
         Ok(if self.proxying == Proxying::Never { client.no_proxy() } else { client }.build()?)
     }
 }

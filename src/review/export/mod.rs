@@ -13,9 +13,9 @@ use serde::Deserialize;
 use super::client::Client;
 use super::filter::Filter;
 use super::request::Request;
+use super::view::View;
 use super::{Error, Result};
 use crate::event::{cowrie, ecs, inert, ocsf};
-use crate::evidence::labels;
 use crate::evidence::read::Lines;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
@@ -69,13 +69,18 @@ pub fn write(client: &Client, filter: Filter, format: Format, out: &mut dyn Writ
         Format::Csv => csv::write(client.events(filter, &[])?, out),
         Format::Stix => stix::write(client, filter, out),
         Format::Ecs | Format::Ocsf => {
-            let labels = match client.value(Request::File { path: labels::FILE.into() }) {
-                Err(Error::NotFound(_)) => Default::default(),
-                labels => labels?,
-            };
             let document = if format == Format::Ecs { ecs::document } else { ocsf::document };
-            let mut events = client.events(filter, &[])?;
-            events.try_for_each(|event| Ok(writeln!(out, "{}", inert(document(&event?, &labels).to_string()))?))
+            let events = client.events(filter, &[])?;
+            let by_honeypot =
+                client.view().filter(|view| view.members.only().is_none()).map(View::labels).transpose()?;
+            let others = if by_honeypot.is_some() { Default::default() } else { client.labels()? };
+            for event in events {
+                let event = event?;
+                let name = format!("{}/{}", event.origin.namespace, event.origin.honeypot);
+                let labels = by_honeypot.as_ref().and_then(|all| all.get(&name)).unwrap_or(&others);
+                writeln!(out, "{}", inert(document(&event, labels).to_string()))?;
+            }
+            Ok(())
         }
         Format::Asciicast => {
             let id = filter.id.ok_or_else(|| Error::Invalid("an asciicast holds one session: give its id".into()))?;

@@ -8,28 +8,26 @@ use std::path::Path;
 use flate2::bufread::MultiGzDecoder;
 
 use super::events::Head;
-use super::index::Index;
-use super::list::select;
 use crate::event::{Body, Capture, Event};
 use crate::evidence::format::{EVENTS, FILES, FORMAT_FILE, SEAL, SEALED, Seal};
 use crate::evidence::hash::is_sha256;
 use crate::evidence::labels;
 use crate::evidence::read::{Place, Volume, is_evidence};
 use crate::review::Result;
+use crate::review::feed::Pick;
 use crate::review::filter::Filter;
 
 const BLOCK: u64 = 512;
 
 /// The sessions that meet the filter, their captures, and the journal's lines about them or their period.
-pub fn write(volume: &Volume, index: &Index, filter: &Filter, out: &mut dyn Write) -> Result<()> {
+pub fn write(volume: &Volume, picks: &[Pick], filter: &Filter, out: &mut dyn Write) -> Result<()> {
     let number = |hex: &str| hex.get(..32).or(Some(hex)).and_then(|hex| u128::from_str_radix(hex, 16).ok());
-    let keys = select(volume, index, filter)?;
     let (mut packed, mut connections) = (HashSet::new(), HashSet::new());
     copy(volume, FORMAT_FILE, out)?;
     copy(volume, labels::FILE, out)?;
-    for place in keys.iter().map(|key| key.place()) {
+    for place in picks.iter().map(Pick::place) {
         // A seal must not join files that were copied before it was made.
-        let seal = volume.is_sealed(&place).then_some(SEAL);
+        let seal = volume.has_seal(&place)?.then_some(SEAL);
         SEALED.into_iter().chain(seal).try_for_each(|name| copy(volume, &place.file(name), out))?;
         let captures = references(volume, &place, filter.picks_sessions(), &mut |id| connections.extend(number(id)))?;
         for sha256 in captures.iter().filter(|sha256| is_sha256(sha256) && packed.insert(number(sha256))) {
@@ -37,7 +35,7 @@ pub fn write(volume: &Volume, index: &Index, filter: &Filter, out: &mut dyn Writ
         }
     }
 
-    let ids: HashSet<_> = keys.iter().map(|key| u128::from(key.id)).collect();
+    let ids: HashSet<_> = picks.iter().map(|pick| u128::from(pick.1)).collect();
     let wanted = |head: &Head| match head.session.as_deref().and_then(number) {
         Some(session) => ids.contains(&session),
         None if filter.picks_sessions() => number(&head.connection).is_some_and(|id| connections.contains(&id)),
@@ -73,7 +71,7 @@ fn references(volume: &Volume, place: &Place, all: bool, connection: &mut dyn Fn
 fn copy(volume: &Volume, path: &str, out: &mut dyn Write) -> Result<()> {
     let Some(file) = volume.file(path)? else { return Ok(()) };
     let size = file.metadata()?.len();
-    entry(path, &file, size, out, |out| Ok(io::copy(&mut (&file).take(size), out)?))
+    append_entry(path, (size, written(&file)?), out, |out| Ok(io::copy(&mut (&file).take(size), out)?))
 }
 
 /// A tar header needs the size first, so the file is read twice.
@@ -91,15 +89,19 @@ fn copy_lines(volume: &Volume, path: &str, wanted: &dyn Fn(&Head) -> bool, out: 
         Ok(size)
     };
     match (pass(u64::MAX, &mut io::sink())?, volume.file(path)?) {
-        (size @ 1.., Some(file)) => entry(path, &file, size, out, |out| pass(size, out)),
+        (size @ 1.., Some(file)) => append_entry(path, (size, written(&file)?), out, |out| pass(size, out)),
         _ => Ok(()),
     }
 }
 
-fn entry(
+/// In seconds since 1970.
+fn written(file: &File) -> io::Result<u64> {
+    Ok(file.metadata()?.modified()?.duration_since(std::time::UNIX_EPOCH).map_or(0, |time| time.as_secs()))
+}
+
+pub(in crate::review) fn append_entry(
     path: &str,
-    file: &File,
-    size: u64,
+    (size, time): (u64, u64),
     out: &mut dyn Write,
     content: impl FnOnce(&mut dyn Write) -> Result<u64>,
 ) -> Result<()> {
@@ -110,7 +112,7 @@ fn entry(
     header.set_mode(0o644);
     header.set_uid(0);
     header.set_gid(0);
-    header.set_mtime(file.metadata()?.modified()?.duration_since(std::time::UNIX_EPOCH).map_or(0, |t| t.as_secs()));
+    header.set_mtime(time);
     header.set_cksum();
     out.write_all(header.as_bytes())?;
     if content(out)? != size {

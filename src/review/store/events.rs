@@ -2,20 +2,19 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::io::{BufReader, Write};
 
 use serde::Deserialize;
 
-use super::index::Index;
-use super::list::select;
-use super::matcher::Matcher;
 use super::summary::sent_texts;
 use crate::event::{Event, Time};
 use crate::evidence::format::EVENTS;
 use crate::evidence::read::{Lines, Volume};
 use crate::review::Result;
+use crate::review::feed::Pick;
 use crate::review::filter::Filter;
+use crate::review::matcher::Matcher;
 
 /// The listener needs its descriptors for visitors. Past this many, order gives way.
 const OPEN_AT_ONCE: usize = 256;
@@ -24,8 +23,12 @@ const SEALING: i64 = 30_000_000;
 
 /// What places an event. Lines are passed on as they are, so that the fields of a later release survive.
 #[derive(Deserialize)]
-pub(super) struct Head {
+pub(in crate::review) struct Head {
     pub time: Time,
+    #[serde(default)]
+    pub namespace: String,
+    #[serde(default)]
+    pub honeypot: String,
     pub event_type: String,
     pub connection: String,
     pub seq: u64,
@@ -44,7 +47,11 @@ impl Seen {
     pub fn is_new(&mut self, time: Time, connection: &str, seq: u64, event_type: &str) -> bool {
         // The store's own events all have one connection, and each listener counts them afresh.
         let own = connection.bytes().all(|digit| digit == b'0').then_some(time);
-        let hash = self.hasher.hash_one((own, connection, seq, event_type));
+        self.is_first(&(own, connection, seq, event_type))
+    }
+
+    pub(in crate::review) fn is_first(&mut self, name: &impl Hash) -> bool {
+        let hash = self.hasher.hash_one(name);
         if self.recent.len() >= 50_000 {
             self.older = std::mem::take(&mut self.recent);
         }
@@ -93,16 +100,21 @@ fn wanted(line: &[u8], types: &[String]) -> Option<Head> {
 
 /// For a period, every event in it. For any other filter, the whole timelines of the sessions that meet it, and
 /// for a search also the logins and requests in the journal that do.
-pub fn write(volume: &Volume, index: &Index, filter: &Filter, types: &[String], out: &mut dyn Write) -> Result<()> {
+pub fn write(
+    volume: &Volume,
+    mut picks: Vec<Pick>,
+    filter: &Filter,
+    types: &[String],
+    out: &mut dyn Write,
+) -> Result<()> {
     let period = !filter.picks_sessions();
-    // A session that began before the period may have events in it.
-    let sessions = if period { &Filter { since: None, ..filter.clone() } } else { filter };
-    let mut keys = select(volume, index, sessions)?;
-    keys.sort_unstable_by_key(|key| key.first);
-    let mut keys = keys.iter().map(|key| (key.first, true, key.place().file(EVENTS))).peekable();
+    picks.sort_unstable_by_key(|Pick(.., first)| *first);
+    let mut keys = picks.iter().map(|pick| (pick.2, true, pick.place().file(EVENTS))).peekable();
 
     let search = Some(Matcher::new(filter)?).filter(Matcher::searches_journal);
-    let mut journals = if period || search.is_some() { volume.journals()? } else { Vec::new() };
+    // No journal has captures, and in a bucket each is many objects.
+    let is_of_journal = (period || search.is_some()) && types != ["file.captured"];
+    let mut journals = if is_of_journal { volume.journals()? } else { Vec::new() };
     journals.retain(|(date, _)| filter.since.is_none_or(|since| *date >= since.date()));
     let midnight = |date: &str| format!("{date}T00:00Z").parse().map_or(0, jiff::Timestamp::as_microsecond);
     let mut journals = journals.into_iter().map(|(date, path)| (midnight(&date), false, path)).peekable();

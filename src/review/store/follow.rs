@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use jiff::SignedDuration;
+
 use super::locate::locate;
-use crate::event::{Body, Event};
+use crate::event::{Body, Event, Time};
 use crate::evidence::format::EVENTS;
 use crate::evidence::read::{Place, Volume};
 use crate::review::Result;
@@ -17,12 +19,16 @@ pub fn news(volume: &Volume, cursor: Option<Cursor>) -> Result<News> {
         return Ok(News { events: Vec::new(), cursor: now(volume)? });
     };
     let (mut events, mut journals, mut budget) = (Vec::new(), BTreeMap::new(), BUDGET);
-    for (_, path) in volume.journals()? {
+    for path in growing(volume)? {
         let mut offset = before.get(&path).copied().unwrap_or(0);
         read(volume, &path, &mut offset, &mut budget, &mut events)?;
         journals.insert(path, offset);
     }
-    for event in events.iter().filter(|event| matches!(event.body, Body::SessionOpened { .. })) {
+    let is_readable = |event: &&Event| match volume.shelf() {
+        Some(_) => matches!(event.body, Body::SessionClosed { .. }),
+        None => matches!(event.body, Body::SessionOpened { .. }),
+    };
+    for event in events.iter().filter(is_readable) {
         let Some(id) = event.session.as_ref().filter(|id| sessions.iter().all(|(place, _)| place.session != **id))
         else {
             continue;
@@ -50,7 +56,9 @@ pub fn news(volume: &Volume, cursor: Option<Cursor>) -> Result<News> {
 
 fn read(volume: &Volume, path: &str, offset: &mut u64, budget: &mut u64, events: &mut Vec<Event>) -> Result<()> {
     // Retention may have rewritten the file, shorter.
-    *offset = length(volume, path)?.min(*offset);
+    if volume.shelf().is_none() {
+        *offset = length(volume, path)?.min(*offset);
+    }
     let Some(mut lines) = volume.lines(path, *offset)? else { return Ok(()) };
     while lines.offset() - *offset < *budget
         && let Some(event) = lines.parsed()?
@@ -64,10 +72,11 @@ fn read(volume: &Volume, path: &str, offset: &mut u64, budget: &mut u64, events:
 
 fn now(volume: &Volume) -> Result<Cursor> {
     let mut cursor = Cursor::default();
-    for (_, path) in volume.journals()? {
+    for path in growing(volume)? {
         cursor.journals.insert(path.clone(), length(volume, &path)?);
     }
-    for date in volume.dates()? {
+    // A bucket has no open sessions.
+    for date in if volume.shelf().is_none() { volume.dates()? } else { Vec::new() } {
         let mut open = Vec::new();
         volume.each_session(&date, |session| {
             open.extend(Some(Place { date: date.clone(), session }).filter(|place| !volume.is_sealed(place)));
@@ -79,6 +88,15 @@ fn now(volume: &Volume) -> Result<Cursor> {
     Ok(cursor)
 }
 
+/// The journal files that may gain lines. In a bucket each costs a request, so only the last two days' count.
+fn growing(volume: &Volume) -> Result<impl Iterator<Item = String>> {
+    let first = volume.shelf().map(|_| Time(Time::now().0 - SignedDuration::from_hours(24)).date());
+    Ok(volume.journals()?.into_iter().filter(move |(date, _)| Some(date) >= first.as_ref()).map(|(_, path)| path))
+}
+
 fn length(volume: &Volume, path: &str) -> Result<u64> {
+    if let Some(shelf) = volume.shelf() {
+        return Ok(shelf.journal_length(path)?);
+    }
     Ok(volume.file(path)?.map(|file| file.metadata()).transpose()?.map_or(0, |metadata| metadata.len()))
 }

@@ -1,80 +1,63 @@
-//! Finds the sessions that meet a filter, and pages through them.
+//! Finds sessions by reading their own files, for a reader that has no index.
 
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
 use std::io::Write;
 
-use super::index::{Entry, Index, Key};
-use super::matcher::{Matcher, Part};
+use jiff::civil::Date;
+
 use super::summary::summarise;
 use crate::evidence::read::Volume;
-use crate::review::filter::{Filter, hex_prefix};
-use crate::review::request::{Listed, Order, Page, Total};
+use crate::review::feed::{Pick, place};
+use crate::review::filter::Filter;
+use crate::review::matcher::Matcher;
+use crate::review::paging::{Found, Key, number};
+use crate::review::request::{Listed, Page, Total};
 use crate::review::{Result, write_line};
 
-/// Oldest first.
-pub fn select(volume: &Volume, index: &Index, filter: &Filter) -> Result<Vec<Key>> {
-    search(volume, index, filter, &mut |_| ())
+pub fn each_session(volume: &Volume, visit: &mut dyn FnMut(Date, u64) -> Result<()>) -> Result<()> {
+    for date in volume.dates()?.iter().filter_map(|date| date.parse::<Date>().ok()) {
+        let mut ids = Vec::new();
+        volume.each_session(&date.to_string(), |id| ids.push(number(Some(&id))))?;
+        ids.sort_unstable();
+        ids.into_iter().try_for_each(|id| visit(date, id))?;
+    }
+    Ok(())
 }
 
-pub fn write(volume: &Volume, index: &Index, filter: &Filter, page: Page, out: &mut dyn Write) -> Result<()> {
-    let mut scripts = HashMap::<u64, u32>::new();
-    let mut keys = search(volume, index, filter, &mut |key| *scripts.entry(key.script).or_default() += 1)?;
-    scripts.remove(&0);
-    let seen = |key: &Key| scripts.get(&key.script).copied().unwrap_or(0);
+/// Oldest first.
+pub fn select(volume: &Volume, filter: &Filter) -> Result<Vec<Pick>> {
+    let matcher = Matcher::new(filter)?;
+    let found = search(volume, &matcher, &|id| matcher.accepts_id(id))?;
+    Ok(found.oldest_first().keys.into_iter().map(|key| key.pick).collect())
+}
 
-    keys.reverse();
-    if page.order != Order::Newest {
-        let mut shown = HashSet::from([0]);
-        keys.retain(|key| shown.insert(key.script));
-    }
-    match page.order {
-        Order::Newest => {}
-        Order::Rarest => keys.sort_by_key(seen),
-        Order::Commonest => keys.sort_by_key(|key| Reverse(seen(key))),
-    }
-    write_line(out, &Total { total: keys.len() })?;
-    for key in keys.iter().skip(page.offset).take(page.limit.unwrap_or(usize::MAX)) {
-        if let Some(summary) = index.summary(volume, key)? {
-            write_line(out, &Listed { summary, script_sessions: seen(key) })?;
+pub fn write(volume: &Volume, filter: &Filter, page: Page, out: &mut dyn Write) -> Result<()> {
+    let (total, keys) = search(volume, &Matcher::new(filter)?, &|_| true)?.page(page);
+    write_line(out, &Total { total })?;
+    for (key, script_sessions) in keys {
+        if let Some(digest) = summarise(volume, &key.pick.place(), &mut |_| ())? {
+            write_line(out, &Listed { summary: digest.summary, script_sessions })?;
         }
     }
     Ok(())
 }
 
-/// `each` gets every session, whether it matches or not.
-fn search(volume: &Volume, index: &Index, filter: &Filter, each: &mut dyn FnMut(&Key)) -> Result<Vec<Key>> {
-    let prefix = |what, text: &Option<String>| text.as_deref().map(|text| hex_prefix(what, text)).transpose();
-    let (id, script) = (prefix("a session's id", &filter.id)?, prefix("a script's id", &filter.script)?);
-    let starts = |number: u64, prefix: &Option<String>| {
-        prefix.as_ref().is_none_or(|prefix| number != 0 && format!("{number:016x}").starts_with(prefix))
-    };
-    let matcher = Matcher::new(filter)?;
-    let (looks_inside, mut keys) = (matcher.looks_inside(), Vec::new());
-    index.scan(volume, &mut |entry| {
-        let key = &entry.key;
-        each(key);
-        if filter.covers(key.start_time())
-            && starts(key.id, &id)
-            && starts(key.script, &script)
-            && (!looks_inside || matches(volume, &matcher, entry)?)
+/// Only the sessions whose id `is_read` are read, and counted for their script.
+fn search(volume: &Volume, matcher: &Matcher, is_read: &dyn Fn(u64) -> bool) -> Result<Found<()>> {
+    let mut found = Found::default();
+    each_session(volume, &mut |date, id| {
+        let mut met = matcher.unset();
+        let mut read = || summarise(volume, &place(date, id), &mut |part| matcher.look(part, &mut met));
+        let Some(digest) = is_read(id).then(&mut read).transpose()?.flatten() else { return Ok(()) };
+        let (summary, pick) = (digest.summary, Pick(date, id, digest.first.0.as_microsecond()));
+        let (started, script) = (summary.started.0.as_microsecond(), number(summary.script.as_deref()));
+        *found.scripts.entry(script).or_default() += 1;
+        if matcher.accepts_key(id, started, script)
+            && matcher.accepts_visitor(summary.src_ip, summary.protocol, &summary.username, summary.counts.bait_reads)
+            && met.is_all()
         {
-            keys.push(*key);
+            found.keys.push(Key { pick, started, script, at: () });
         }
         Ok(())
     })?;
-    keys.sort_unstable_by_key(|key| (key.started, key.id));
-    Ok(keys)
-}
-
-fn matches(volume: &Volume, matcher: &Matcher, entry: &Entry) -> Result<bool> {
-    let kept = entry.summary_and_sent().filter(|(summary, _)| matcher.accepts_visitor(summary));
-    let Some((summary, sent)) = kept else { return Ok(false) };
-    let mut found = matcher.found_in(&summary);
-    sent.texts.iter().for_each(|text| matcher.look(Part::Sent(text), &mut found));
-    let [_, _, is_search_met] = found;
-    if summary.clipped && found.contains(&false) || sent.is_partial && !is_search_met {
-        summarise(volume, &entry.key.place(), &mut |part| matcher.look(part, &mut found))?;
-    }
-    Ok(!found.contains(&false))
+    Ok(found)
 }

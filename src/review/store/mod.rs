@@ -1,12 +1,11 @@
 //! Answers each request from the files. This runs inside the listener, so it streams, and keeps nothing between calls.
 
 mod archive;
+mod digests;
 mod events;
 mod follow;
-mod index;
 mod list;
 mod locate;
-mod matcher;
 mod metadata;
 mod overview;
 mod seals;
@@ -18,71 +17,118 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+pub(super) use archive::append_entry;
 pub use archive::unpack;
+pub(super) use events::Head;
 pub use events::Seen;
 
-use self::index::Index;
 use self::locate::locate;
+use super::feed::{Feed, Pick};
+use super::filter::Filter;
 use super::request::Request;
-use super::{Error, Result, write_line};
+use super::{Error, Result, parallel, write_line};
+use crate::evidence::bucket::shelf::AT_ONCE;
 use crate::evidence::format::{Frame, FrameKind, RECORDING};
 use crate::evidence::read::{Place, Volume, is_evidence};
 
-/// A copy with fewer sessions is quick without an index, and so is never written to.
-const INDEX_COPIES_FROM: usize = 1000;
+pub struct Store(Root);
 
-pub struct Store {
-    root: PathBuf,
-    index: Index,
+enum Root {
+    /// A listener serves it from before it is laid out.
+    Mounted(PathBuf),
+    Opened(Volume),
 }
 
 impl Store {
     pub(super) fn on_volume(root: PathBuf) -> Self {
-        Self { index: Index::new(Some(&root)), root }
+        Self(Root::Mounted(root))
     }
 
-    /// An owner's copy of a volume.
+    /// An owner's copy of a volume. It is never written to.
     pub fn copy(root: PathBuf) -> Result<Self> {
-        let (volume, mut sessions) = (Volume::open(&root)?, 0);
-        for date in volume.dates()? {
-            sessions += volume.sessions(&date)?.len();
-            if sessions >= INDEX_COPIES_FROM {
-                return Ok(Self::on_volume(root));
-            }
-        }
-        Ok(Self { index: Index::new(None), root })
+        Ok(Self::of(Volume::open(&root)?))
     }
 
-    /// Adds what is new to the index, and takes out what retention has removed.
-    pub(super) fn catch_up(&self) -> Result<()> {
-        let volume = Volume::open(&self.root)?;
-        self.index.scan(&volume, &mut |_| Ok(()))?;
-        overview::catch_up(&volume, &self.index)
+    pub(crate) fn of(volume: Volume) -> Self {
+        Self(Root::Opened(volume))
+    }
+
+    fn volume(&self) -> Result<Volume> {
+        match &self.0 {
+            Root::Mounted(root) => Ok(Volume::open(root)?),
+            Root::Opened(volume) => Ok(volume.clone()),
+        }
     }
 
     pub(super) fn answer(&self, request: Request, out: &mut dyn Write) -> Result<()> {
-        let (volume, index) = (&Volume::open(&self.root)?, &self.index);
-        match request {
-            Request::Locate { prefix } => write_line(out, &locate(volume, &prefix)?),
-            Request::File { path } => {
-                let file = if is_evidence(&path) { volume.file(&path)? } else { None };
-                let mut file = file.ok_or_else(|| Error::NotFound(format!("the evidence has no {path}")))?;
-                Ok(io::copy(&mut file, out).map(drop)?)
+        let volume = &self.volume()?;
+        answer(volume, request, &mut |filter| list::select(volume, filter), out)
+    }
+
+    pub(super) fn feed(&self, feed: Feed, out: &mut dyn Write) -> Result<()> {
+        let volume = &self.volume()?;
+        match feed {
+            Feed::Inventory => digests::inventory(volume, out),
+            Feed::Day { date } => digests::day(volume, date, out),
+            Feed::Digests { date, ids } => digests::digests(volume, date, &ids, out),
+            Feed::Journal { path, from } => {
+                Ok(volume.file_from(&path, from)?.map(|mut file| io::copy(&mut file, out)).transpose().map(drop)?)
             }
-            Request::Sessions { filter, page } => list::write(volume, index, &filter, page, out),
-            Request::Metadata { filter } => list::select(volume, index, &filter)?.iter().try_for_each(|key| {
-                let metadata = metadata::load(volume, &key.place())?;
-                metadata.map_or(Ok(()), |metadata| write_line(out, &metadata))
-            }),
-            Request::Events { filter, types } => events::write(volume, index, &filter, &types, out),
-            Request::Journal { types } => events::write_journal(volume, &types, out),
-            Request::Excerpts { place, limit } => excerpts(volume, &place, limit, out),
-            Request::Follow { cursor } => write_line(out, &follow::news(volume, cursor)?),
-            Request::Overview { since } => write_line(out, &overview::build(volume, index, since)?),
-            Request::Archive { filter } => archive::write(volume, index, &filter, out),
-            Request::Verify { place } => seals::write(volume, place, out),
+            Feed::Matching { filter, among } => digests::matching(volume, &filter, &among, out),
+            Feed::Picked { request, mut picks } => {
+                answer(volume, request, &mut |_| Ok(std::mem::take(&mut picks)), out)
+            }
         }
     }
+}
+
+fn answer(
+    volume: &Volume,
+    request: Request,
+    select: &mut dyn FnMut(&Filter) -> Result<Vec<Pick>>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    match request {
+        Request::Locate { prefix } => write_line(out, &locate(volume, &prefix)?),
+        Request::File { path } => {
+            let file = if is_evidence(&path) { volume.file(&path)? } else { None };
+            let mut file = file.ok_or_else(|| Error::NotFound(format!("the evidence has no {path}")))?;
+            Ok(io::copy(&mut file, out).map(drop)?)
+        }
+        Request::Sessions { filter, page } => list::write(volume, &filter, page, out),
+        Request::Metadata { filter } => write_each(volume, &select(&filter)?, out, |pick, out| {
+            metadata::load(volume, &pick.place())?.map_or(Ok(()), |metadata| write_line(out, &metadata))
+        }),
+        Request::Events { filter, types } => {
+            // A session that began before a period may have events in it.
+            let since = filter.since.filter(|_| filter.picks_sessions());
+            events::write(volume, select(&Filter { since, ..filter.clone() })?, &filter, &types, out)
+        }
+        Request::Journal { types } => events::write_journal(volume, &types, out),
+        Request::Excerpts { place, limit } => excerpts(volume, &place, limit, out),
+        Request::Follow { cursor } => write_line(out, &follow::news(volume, cursor)?),
+        Request::Overview { since } => write_line(out, &overview::build(volume, since)?),
+        Request::Archive { filter } => archive::write(volume, &select(&filter)?, &filter, out),
+        Request::Verify { place } => seals::write(volume, place, out),
+    }
+}
+
+/// Writes something for each item, in their order. A bucket, which is mostly waited for, is asked for several at once.
+fn write_each<T: Sync>(
+    volume: &Volume,
+    items: &[T],
+    out: &mut dyn Write,
+    write: impl Fn(&T, &mut dyn Write) -> Result<()> + Sync,
+) -> Result<()> {
+    if volume.shelf().is_none() {
+        return items.iter().try_for_each(|item| write(item, out));
+    }
+    let written = |item: &T| {
+        let mut bytes = Vec::new();
+        write(item, &mut bytes).map(|()| bytes)
+    };
+    let mut all = items.chunks(4 * AT_ONCE).flat_map(|items| parallel::map(items, AT_ONCE, written));
+    all.try_for_each(|bytes| Ok(out.write_all(&bytes?)?))
 }
 
 fn excerpts(volume: &Volume, place: &Place, limit: u64, out: &mut dyn Write) -> Result<()> {

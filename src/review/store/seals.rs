@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 use std::io::Write;
+use std::sync::Mutex;
 
+use super::write_each;
+use crate::Locked;
 use crate::evidence::format::{FILES, SEAL, SEALED, Seal};
 use crate::evidence::hash::{is_sha256, sha256_of};
 use crate::evidence::read::{Place, Volume};
@@ -13,7 +16,7 @@ use crate::review::{Result, write_line};
 const REMEMBERED: usize = 20_000;
 
 pub fn write(volume: &Volume, only: Option<Place>, out: &mut dyn Write) -> Result<()> {
-    let mut checker = Checker { volume, sound: HashSet::new() };
+    let checker = Checker { volume, sound: Mutex::default() };
     if let Some(place) = only {
         write_line(out, &Total { total: 1 })?;
         return checker.write(&place, out);
@@ -22,20 +25,19 @@ pub fn write(volume: &Volume, only: Option<Place>, out: &mut dyn Write) -> Resul
     dates.iter().try_for_each(|date| volume.each_session(date, |_| total += 1))?;
     write_line(out, &Total { total })?;
     for date in dates {
-        for session in volume.sessions(&date)? {
-            checker.write(&Place { date: date.clone(), session }, out)?;
-        }
+        let place = |session: &String| Place { date: date.clone(), session: session.clone() };
+        write_each(volume, &volume.sessions(&date)?, out, |session, out| checker.write(&place(session), out))?;
     }
     Ok(())
 }
 
 struct Checker<'a> {
     volume: &'a Volume,
-    sound: HashSet<String>,
+    sound: Mutex<HashSet<String>>,
 }
 
 impl Checker<'_> {
-    fn write(&mut self, place: &Place, out: &mut dyn Write) -> Result<()> {
+    fn write(&self, place: &Place, out: &mut dyn Write) -> Result<()> {
         let seal = self.hash(&place.file(SEAL))?;
         let problems = if seal.is_some() { self.problems(place)? } else { Vec::new() };
         // Retention may have taken the session away meanwhile.
@@ -45,7 +47,7 @@ impl Checker<'_> {
         }
     }
 
-    fn problems(&mut self, place: &Place) -> Result<Vec<Problem>> {
+    fn problems(&self, place: &Place) -> Result<Vec<Problem>> {
         let seal = self.volume.document::<Seal>(&place.file(SEAL))?.filter(|seal| {
             seal.session == place.session
                 && SEALED.iter().all(|name| seal.files.contains_key(*name))
@@ -63,11 +65,11 @@ impl Checker<'_> {
             }
         })?;
         for sha256 in seal.captures {
-            if self.sound.contains(&sha256) {
+            if self.sound.locked().contains(&sha256) {
                 continue;
             }
             match self.compare(format!("{FILES}/{sha256}"), &sha256)? {
-                None if self.sound.len() < REMEMBERED => drop(self.sound.insert(sha256)),
+                None if self.sound.locked().len() < REMEMBERED => drop(self.sound.locked().insert(sha256)),
                 problem => problems.extend(problem),
             }
         }

@@ -6,9 +6,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 use ring::digest::{Context, SHA256};
-use serde::{Deserialize, Serialize};
 
-use super::matcher::Part;
 use super::metadata;
 use crate::event::{Body, Event, Text, Time, Via};
 use crate::evidence::format::{Counts, EVENTS, FILES, Frame, FrameKind, RECORDING};
@@ -16,12 +14,12 @@ use crate::evidence::read::{Place, Volume};
 use crate::recorder::tally::SEARCHED;
 use crate::recorder::tripwires::readings;
 use crate::review::Result;
+use crate::review::feed::{Digest, FIELD_BYTES, Texts, clip};
+use crate::review::matcher::Part;
 use crate::review::request::{NamedFile, Summary};
 
-/// The bytes that a summary keeps of each of: commands, input, files, indicators, what was sent.
+/// The bytes that a summary keeps of each of: commands, input, files, indicators.
 const ROOM: usize = 4096;
-/// Of a name, password or client version.
-const FIELD: usize = 256;
 /// How far into a recording piped input is looked for.
 const RECORDING_READ: u64 = 1 << 20;
 
@@ -33,20 +31,24 @@ static TELLING: LazyLock<Option<Regex>> = LazyLock::new(|| {
     .ok()
 });
 
-/// The summary and the time of the first event, unless the metadata is gone or not yet written. `see` gets all that can
-/// be searched for, unclipped.
-pub fn summarise(volume: &Volume, place: &Place, see: &mut dyn FnMut(Part)) -> Result<Option<(Summary, Time)>> {
+/// `None` if the metadata is gone or not yet written. `see` gets all that can be searched for, unclipped, and the
+/// digest has none of it.
+pub fn summarise(volume: &Volume, place: &Place, see: &mut dyn FnMut(Part)) -> Result<Option<Digest>> {
     // Asked first: a session that is sealed while it is read must not be taken for complete.
-    let sealed = volume.is_sealed(place);
+    let sealed = volume.has_seal(place)?;
+    // In a bucket, a session counts only once its seal is there.
+    if !sealed && volume.shelf().is_some() {
+        return Ok(None);
+    }
     let Some(metadata) = metadata::load(volume, place)? else { return Ok(None) };
     let mut summary = Summary {
         session: place.session.clone(),
         protocol: metadata.origin.protocol,
         src_ip: metadata.origin.src_ip,
         src_port: metadata.origin.src_port,
-        username: clip(&metadata.username, FIELD).into(),
+        username: clip(&metadata.username, FIELD_BYTES).into(),
         password: None,
-        client_version: metadata.client_version.as_deref().map(|version| clip(version, FIELD).into()),
+        client_version: metadata.client_version.as_deref().map(|version| clip(version, FIELD_BYTES).into()),
         started: metadata.started,
         ended: metadata.ended,
         end_reason: metadata.end_reason,
@@ -63,7 +65,7 @@ pub fn summarise(volume: &Volume, place: &Place, see: &mut dyn FnMut(Part)) -> R
     let Skimmed { first, was_refused } = read_events(volume, place, &mut summary, &mut script, see)?;
     if summary.counts.commands > 0 || was_refused {
         let input = piped_input(volume, place, metadata.pod.is_none())?;
-        see(Part::Command(&input));
+        see(Part::Input(&input));
         script.add(&input);
         summary.input = Room::default().take(&input, &mut summary.clipped).unwrap_or_default();
     }
@@ -76,7 +78,11 @@ pub fn summarise(volume: &Volume, place: &Place, see: &mut dyn FnMut(Part)) -> R
     if sealed {
         summary.counts = metadata.counts;
     }
-    Ok(Some((summary, first.unwrap_or(metadata.started))))
+    let source = summary.src_ip.to_string();
+    let fields = [&summary.session, &source, &summary.username].into_iter();
+    fields.chain(&summary.password).chain(&summary.client_version).for_each(|text| see(Part::Other(text)));
+    let honeypot = format!("{}/{}", metadata.origin.namespace, metadata.origin.honeypot);
+    Ok(Some(Digest { summary, honeypot, first: first.unwrap_or(metadata.started), texts: Texts::default() }))
 }
 
 #[derive(Default)]
@@ -112,20 +118,19 @@ fn read_events(
                 command
             }
             Body::LoginAccepted(login) if summary.password.is_none() => {
-                summary.password = login.password.map(|password| clip(&password.lossy(), FIELD).into());
+                summary.password = login.password.map(|password| clip(&password.lossy(), FIELD_BYTES).into());
                 None
             }
             Body::ToolCalled(call) if call.outcome != "terminal" => {
                 readings(call.arguments.as_bytes())
                     .skip(1)
-                    .for_each(|text| see(Part::Sent(&String::from_utf8_lossy(&text))));
+                    .for_each(|text| see(Part::Other(&String::from_utf8_lossy(&text))));
                 Some(format!("{} {}", call.tool, call.arguments))
             }
             Body::FileCaptured(capture) => {
                 summary.counts.files += 1;
                 let path = capture.path.lossy();
-                see(Part::Hash(&capture.sha256));
-                see(Part::Other(&path));
+                see(Part::File { sha256: &capture.sha256, path: &path });
                 if matches!(capture.via, Via::Sftp | Via::Scp | Via::Stdin) {
                     script.upload(&capture.sha256);
                 }
@@ -147,7 +152,7 @@ fn read_events(
             }
             other => {
                 for text in sent_texts(other) {
-                    readings(text.bytes()).for_each(|text| see(Part::Sent(&String::from_utf8_lossy(&text))));
+                    readings(text.bytes()).for_each(|text| see(Part::Other(&String::from_utf8_lossy(&text))));
                 }
                 None
             }
@@ -164,28 +169,6 @@ fn read_events(
 fn start_of_capture(volume: &Volume, sha256: &str) -> Option<Vec<u8>> {
     let (file, mut start) = (volume.file(&format!("{FILES}/{sha256}")).ok()??, Vec::new());
     file.take(SEARCHED).read_to_end(&mut start).ok().map(|_| start)
-}
-
-/// What the index keeps beside a summary, for searches alone.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Sent {
-    pub texts: BTreeSet<String>,
-    /// A search must read the session for the rest.
-    pub is_partial: bool,
-    #[serde(skip)]
-    room: Room,
-}
-
-impl Sent {
-    pub fn keep(&mut self, part: Part) {
-        match part {
-            Part::Sent(text) if !self.texts.contains(text) => {
-                self.texts.extend(self.room.take(text, &mut self.is_partial))
-            }
-            Part::Body(_) => self.is_partial = true,
-            _ => {}
-        }
-    }
 }
 
 /// The credentials and requests of a visitor's, and the values that their bait had.
@@ -226,10 +209,6 @@ fn piped_input(volume: &Volume, place: &Place, with_typed: bool) -> Result<Strin
         }
     }
     Ok(channels.values().filter(|input| !input.contains(&0)).map(|input| String::from_utf8_lossy(input)).collect())
-}
-
-pub fn clip(text: &str, limit: usize) -> &str {
-    text.get(..text.floor_char_boundary(limit)).unwrap_or_default()
 }
 
 #[derive(Default)]

@@ -16,8 +16,9 @@ use super::client::Client;
 use super::export::{self, Format};
 use super::filter::Filter;
 use super::pipe::Pipe;
-use super::request::{Page, Request};
+use super::request::{Page, Request, Row};
 use super::terminal::play::play;
+use super::view::Narrowing;
 use super::{Error, Result, timeline, write_line};
 use crate::evidence::format::FILES;
 use crate::evidence::hash::is_sha256;
@@ -44,6 +45,7 @@ const PAGE: &[(&str, &str)] = page! {
 pub async fn serve(client: Client, title: String, listener: TcpListener) -> io::Result<()> {
     let api = Router::new()
         .route("/about", get(move || std::future::ready(Json(json!({"title": title})))))
+        .route("/honeypots", get(honeypots))
         .route("/overview", get(overview))
         .route("/sessions", get(sessions))
         .route("/sessions/{id}", get(session))
@@ -116,14 +118,35 @@ async fn relay(client: Client, download: Option<String>, request: Request) -> Re
     answer(download, move |out| Ok(io::copy(&mut client.bytes(request)?, out).map(drop)?)).await
 }
 
-async fn overview(State(client): State<Client>, Query(filter): Query<Filter>) -> Response {
-    relay(client, None, Request::Overview { since: filter.since }).await
+/// The Honeypots to filter by, and what is left out of the last answer.
+async fn honeypots(State(client): State<Client>) -> Response {
+    answer(None, move |out| {
+        let (names, missing) = match client.view() {
+            Some(view) => (view.honeypots()?, view.members.missing()),
+            None => Default::default(),
+        };
+        write_line(out, &json!({"honeypots": names, "missing": missing}))
+    })
+    .await
 }
 
-async fn sessions(State(client): State<Client>, Query(filter): Query<Filter>, Query(page): Query<Page>) -> Response {
+async fn overview(
+    State(client): State<Client>,
+    Query(by): Query<Narrowing>,
+    Query(filter): Query<Filter>,
+) -> Result<Response> {
+    Ok(relay(client.narrowed(by)?, None, Request::Overview { since: filter.since }).await)
+}
+
+async fn sessions(
+    State(client): State<Client>,
+    Query(by): Query<Narrowing>,
+    Query(filter): Query<Filter>,
+    Query(page): Query<Page>,
+) -> Response {
     let page = Page { limit: Some(page.limit.unwrap_or(PAGE_ROWS).min(PAGE_ROWS)), ..page };
     let list = move |out: &mut dyn Write| {
-        let (total, sessions) = client.sessions(filter, page)?;
+        let (total, sessions) = client.narrowed(by)?.counted::<Row>(Request::Sessions { filter, page })?;
         write_line(out, &json!({"total": total, "sessions": sessions.collect::<Result<Vec<_>, _>>()?}))
     };
     answer(None, list).await
@@ -159,8 +182,13 @@ async fn file(State(client): State<Client>, Path(sha256): Path<String>) -> Respo
     }
 }
 
-async fn export(State(client): State<Client>, Path(format): Path<Format>, Query(filter): Query<Filter>) -> Response {
+async fn export(
+    State(client): State<Client>,
+    Path(format): Path<Format>,
+    Query(by): Query<Narrowing>,
+    Query(filter): Query<Filter>,
+) -> Response {
     let id = filter.id.as_deref().filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
     let name = format!("skep-{}.{}", id.unwrap_or("sessions"), format.extension());
-    answer(Some(name), move |out| export::write(&client, filter, format, out)).await
+    answer(Some(name), move |out| export::write(&client.narrowed(by)?, filter, format, out)).await
 }

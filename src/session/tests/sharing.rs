@@ -80,7 +80,8 @@ async fn a_source_pays_for_the_lines_that_say_its_files_were_removed_for_space()
     let (rig, _) = Rig::new(json!({"evidence": {"size": "8Mi"}}), 0);
     for (last, reason) in [(1, Reason::Space), (2, Reason::Expired)] {
         let source = Some([192, 0, 2, last].into());
-        (0..1500).for_each(|_| rig.hub.removed(Removal { reason, path: "files/a", size: 1, source }));
+        (0..1500)
+            .for_each(|_| rig.hub.removed(Removal { is_unarchived: false, reason, path: "files/a", size: 1, source }));
     }
     assert!(rig.connect(1).is_none() && rig.connect(2).is_some());
 }

@@ -1,6 +1,6 @@
 // Shows the view that the address names, and handles the keys and the theme.
 
-import { ask, blank, fill, h, link, safe } from "./dom.js";
+import { ask, blank, fill, h, honeypots, link, safe } from "./dom.js";
 import { list } from "./list.js";
 import { overview } from "./overview.js";
 import { session } from "./session.js";
@@ -28,7 +28,10 @@ async function show() {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
   const place = route();
-  for (const tab of document.querySelectorAll(".top nav a")) tab.ariaCurrent = tab.id === `to-${place.page}` ? "page" : null;
+  for (const tab of document.querySelectorAll(".top nav a")) {
+    tab.ariaCurrent = tab.id === `to-${place.page}` ? "page" : null;
+    tab.href = link(tab.hash.slice(1).split("?")[0], { honeypot: place.query.honeypot });
+  }
   if (document.activeElement !== search.search) search.search.value = place.query.search ?? "";
   byId("notice").hidden = true;
   main.ariaBusy = "true";
@@ -36,6 +39,7 @@ async function show() {
   try {
     view = await build(place, signal);
   } catch (error) {
+    honeypots(signal).catch(() => {});
     const title = { 404: "Not found", 400: "That cannot be looked up" }[error.status] ?? "The evidence cannot be read";
     const actions = h("span.actions", h("button", { onclick: show }, "Try again"), h("a.button", { href: link("/sessions") }, "All sessions"));
     view = h("div", { role: "alert" }, blank(title, error.message, actions));
@@ -87,7 +91,7 @@ search.addEventListener("submit", (event) => {
   event.preventDefault();
   const { page, id, query } = route();
   const listing = !id && ["sessions", "scripts"].includes(page);
-  location.hash = link(listing ? `/${page}` : "/sessions", { ...(listing && query), offset: null, search: search.search.value.trim() });
+  location.hash = link(listing ? `/${page}` : "/sessions", { honeypot: query.honeypot, ...(listing && query), offset: null, search: search.search.value.trim() });
   main.focus({ preventScroll: true });
 });
 byId("theme").addEventListener("click", switchTheme);

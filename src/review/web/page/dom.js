@@ -49,6 +49,20 @@ export async function ask(path, query, signal) {
   return response.json();
 }
 
+/** The Honeypots in view, as `namespace/name`. It also shows which stores the last answer left out. */
+export async function honeypots(signal) {
+  const { honeypots: names, missing } = await ask("honeypots", {}, signal);
+  fill(document.getElementById("missing"), missing.map((message) => h("li", message))).hidden = !missing.length;
+  return names;
+}
+
+/** A choice of one Honeypot or all, where there is a choice. */
+export function honeypotChoice(names, chosen, onchange) {
+  const all = [...new Set([...names, chosen].filter(Boolean))];
+  return (all.length > 1 || Boolean(chosen)) && h("select", { name: "honeypot", "aria-label": "Honeypot", onchange },
+    h("option", { value: "" }, `All ${plural(names.length, "Honeypot")}`), all.map((value) => h("option", { value, selected: value === chosen }, value)));
+}
+
 /** Calls `step` until it returns false or the view is left. A slow step is repeated less often. */
 export async function keepFresh(signal, millis, step) {
   const notice = document.getElementById("notice");

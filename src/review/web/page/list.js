@@ -1,10 +1,10 @@
 // The list of sessions, or of the scripts that they ran, with its filters.
 
-import { PERIODS, ago, ask, between, blank, choices, dateTime, duration, exportLinks, h, instant, link, number, plural } from "./dom.js";
+import { PERIODS, ago, ask, between, blank, choices, dateTime, duration, exportLinks, h, honeypotChoice, honeypots, instant, link, number, plural } from "./dom.js";
 
 const ROWS = 50;
-const FIELDS = { source: "Address or CIDR", user: "User", command: "Command text", hash: "File hash" };
-const FILTERS = ["search", "since", "until", "protocol", "script", "id", "bait", ...Object.keys(FIELDS)];
+const FIELDS = { source: "Address or CIDR", user: "User", password: "Password", command: "Command text", hash: "File hash" };
+const FILTERS = ["honeypot", "search", "since", "until", "protocol", "script", "id", "bait", ...Object.keys(FIELDS)];
 
 export async function list(page, query, signal) {
   const grouped = page === "scripts";
@@ -20,6 +20,7 @@ export async function list(page, query, signal) {
     return { total: 0, sessions: [], error };
   });
   const { total, sessions, error } = answer;
+  const names = await honeypots(signal);
   const clear = Object.values(asked).some(Boolean) && h("a", { href: link(`/${page}`) }, "Clear the filters");
   const nothing = () => {
     if (error) return h("div", { role: "alert" }, blank("That cannot be looked up", error.message));
@@ -31,8 +32,8 @@ export async function list(page, query, signal) {
   return [
     h("div.heading", h("h1", grouped ? "Scripts" : "Sessions"), h("span.quiet.total", number(total)),
       grouped ? choices("Order", orders) : total > 0 && h("span.actions", exports)),
-    filters(asked, to),
-    sessions.length ? h("div.card.wide", table(sessions, grouped)) : nothing(),
+    filters(asked, to, names),
+    sessions.length ? h("div.card.wide", table(sessions, grouped, names.length > 1, asked.honeypot)) : nothing(),
     sessions.length > 0 && total > ROWS && h("nav.pager", { "aria-label": "Pages of the list" },
       h("span.quiet", `${number(offset + 1)}–${number(offset + sessions.length)} of ${number(total)}`),
       offset > 0 && h("a.button", { href: to({ offset: Math.max(0, offset - ROWS) || null }) }, "Previous"),
@@ -40,10 +41,10 @@ export async function list(page, query, signal) {
   ];
 }
 
-function filters(asked, to) {
+function filters(asked, to, names) {
   const apply = (event) => {
     event.preventDefault();
-    const fields = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, value.trim()]));
+    const fields = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, name === "password" ? value : value.trim()]));
     location.hash = to({ ...fields, since: fields.since || (period ? null : asked.since) });
   };
   const select = (name, label, options) =>
@@ -52,6 +53,7 @@ function filters(asked, to) {
   const chips = ["search", "script", "id", "bait", !period && "since", "until"].filter((name) => asked[name]).map((name) =>
     h("a.chip", { href: to({ [name]: null }), title: "Remove this filter" }, `${name}: `, h("code", asked[name]), " ×"));
   const form = h("form.filters", { onsubmit: apply },
+    honeypotChoice(names, asked.honeypot, apply),
     select("since", "Period", [["", "Any time"], ...Object.keys(PERIODS).map((each) => [each, `Last ${each}`])]),
     select("protocol", "Protocol", [["", "SSH and MCP"], ["ssh", "SSH"], ["mcp", "MCP"]]),
     Object.entries(FIELDS).map(([name, label]) =>
@@ -60,17 +62,19 @@ function filters(asked, to) {
   return form;
 }
 
-function table(sessions, grouped) {
+function table(sessions, grouped, several, honeypot) {
   const head = grouped ? ["Seen", "Ran", "Latest source", "Latest"] : ["Started (UTC)", "Source", "Login", "Ran", "", "Lasted"];
+  if (several) head.splice(grouped ? 2 : 1, 0, grouped ? "Latest Honeypot" : "Honeypot");
   const rows = sessions.map((each) => {
-    const href = grouped && each.script_sessions > 1 ? link("/sessions", { script: each.script }) : link(`/sessions/${each.session}`);
+    const href = grouped && each.script_sessions > 1 ? link("/sessions", { honeypot, script: each.script }) : link(`/sessions/${each.session}`);
     const open = (...text) => h("a.cover", { href, "data-row": true }, text);
     const source = [h("code", each.src_ip), each.protocol !== "ssh" && h("span.tag", each.protocol.toUpperCase())];
+    const where = several && h("td", h("span.quiet", `${each.namespace}/`), each.honeypot);
     const login = h("code", each.username, each.password != null && h("span.quiet", ` / ${each.password}`));
     const lasted = each.ended ? duration(between(each.started, each.ended)) : "";
     return h("tr", grouped
-      ? [h("td.count", open(`${number(each.script_sessions)}×`)), h("td.fill", ran(each), h("span.about", marks(each, false))), h("td", source), h("td.end", ago(each.started))]
-      : [h("td", open(dateTime(each.started))), h("td", source), h("td.login", login), h("td.fill", ran(each)), h("td.end", marks(each)), h("td.end", lasted)]);
+      ? [h("td.count", open(`${number(each.script_sessions)}×`)), h("td.fill", ran(each), h("span.about", marks(each, false))), where, h("td", source), h("td.end", ago(each.started))]
+      : [h("td", open(dateTime(each.started))), where, h("td", source), h("td.login", login), h("td.fill", ran(each)), h("td.end", marks(each)), h("td.end", lasted)]);
   });
   return h(`table${grouped ? ".grouped" : ""}`, h("thead", h("tr", head.map((text) => h("th", { scope: "col" }, text)))), h("tbody", rows));
 }

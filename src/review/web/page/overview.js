@@ -1,46 +1,48 @@
 // The overview: how much happened, what is new, and what comes most often.
 
-import { PERIODS, ago, ask, blank, card, choices, fill, h, instant, keepFresh, link, number, plural } from "./dom.js";
+import { PERIODS, ago, ask, blank, card, choices, fill, h, honeypotChoice, honeypots, instant, keepFresh, link, number, plural } from "./dom.js";
 import { marks, ran } from "./list.js";
 
-export async function overview({ since }, signal) {
-  const periods = [...Object.keys(PERIODS), undefined].map((each) => [each ?? "All", link("/", { since: each }), each === since]);
+export async function overview({ since, honeypot }, signal) {
+  const periods = [...Object.keys(PERIODS), undefined].map((each) => [each ?? "All", link("/", { honeypot, since: each }), each === since]);
   const body = h("div.stack");
-  let shown;
+  let shown, names;
   const refresh = async () => {
-    const filter = { since: instant(since) };
+    const filter = { honeypot, since: instant(since) };
     const answers = await Promise.all([ask("overview", filter, signal), ask("sessions", { ...filter, order: "rarest", limit: 6 }, signal)]);
+    names = await honeypots(signal);
     const state = JSON.stringify(answers);
     // Redrawing would take the focus from someone who is using the keys.
     if (state !== shown && !body.contains(document.activeElement)) {
-      fill(body, panels(...answers, since));
+      fill(body, panels(...answers, since, honeypot, names.length > 1));
       shown = state;
     }
   };
   await refresh();
   keepFresh(signal, 10e3, refresh);
-  return [h("div.heading", h("h1", "Overview"), choices("Period", periods)), body];
+  const choice = honeypotChoice(names, honeypot, (event) => (location.hash = link("/", { honeypot: event.target.value, since })));
+  return [h("div.heading", h("h1", "Overview"), choice, choices("Period", periods)), body];
 }
 
-function panels(counts, scripts, since) {
+function panels(counts, scripts, since, honeypot, several) {
   if (!counts.connections && !counts.sessions) {
     return since
       ? blank("Nobody came in this period", h("a", { href: link("/") }, "Show all the evidence"))
       : blank("No visitors yet", "The first connection will show up here by itself.");
   }
-  const sessions = (filter) => link("/sessions", { since, ...filter });
+  const sessions = (filter) => link("/sessions", { honeypot, since, ...filter });
   const figure = (label, value, href, note) =>
     h("div.figure", h("dt", label), h("dd", href && value > 0 ? h("a", { href }, number(value)) : number(value), note && h("small", note)));
-  const all = h("a", { href: link("/scripts", { since }) }, `All ${plural(scripts.total, "script")}`);
+  const all = h("a", { href: link("/scripts", { honeypot, since }) }, `All ${plural(scripts.total, "script")}`);
   return [
     h("dl.figures.card",
       figure("Connections", counts.connections),
       figure("Login attempts", counts.logins),
       figure("Sessions", counts.sessions, sessions({}), counts.open > 0 && `${number(counts.open)} open`),
-      figure(since ? "New scripts" : "Scripts", counts.new_scripts, link("/scripts", { since })),
+      figure(since ? "New scripts" : "Scripts", counts.new_scripts, link("/scripts", { honeypot, since })),
       figure("Files captured", counts.captures),
       figure("Bait read", counts.bait_reads, sessions({ bait: true }))),
-    h("div.pair", activity(counts), card("Least seen scripts", scripts.total > 0 && all, novel(scripts.sessions))),
+    h("div.pair", activity(counts, honeypot), card("Least seen scripts", scripts.total > 0 && all, novel(scripts.sessions, several))),
     h("div.rankings",
       ranking("Sources", "connections", counts.sources, ({ name }) => [name, sessions({ source: name })]),
       ranking("Credentials", "attempts", counts.credentials, ({ name, detail }) =>
@@ -51,14 +53,14 @@ function panels(counts, scripts, since) {
   ];
 }
 
-function activity({ activity: buckets, bucket_seconds: width }) {
+function activity({ activity: buckets, bucket_seconds: width }, honeypot) {
   const iso = (seconds) => new Date(seconds * 1000).toISOString();
   const most = Math.max(2, ...buckets.map((bucket) => Math.max(bucket.connections, bucket.sessions)));
   const unit = Math.max(2, 10 ** Math.floor(Math.log10(most)) / 2);
   const top = Math.ceil(most / (most > 20 ? 2 * unit : 2)) * (most > 20 ? 2 * unit : 2);
   const bars = buckets.map(({ start, connections, sessions }) => {
     const title = `${iso(start).slice(0, 16).replace("T", " ")} UTC: ${plural(connections, "connection")}, ${plural(sessions, "session")}`;
-    const href = link("/sessions", { since: iso(start), until: iso(start + width) });
+    const href = link("/sessions", { honeypot, since: iso(start), until: iso(start + width) });
     return h("a", { href, title, tabindex: -1, vars: { all: connections / top, in: sessions / top } });
   });
   const days = (width * buckets.length) / 86400;
@@ -73,11 +75,11 @@ function activity({ activity: buckets, bucket_seconds: width }) {
       h("div.scale", [top, top / 2, 0].map((value) => h("span", number(value)))), h("div.bars", bars), h("div.ticks", ticks)));
 }
 
-function novel(sessions) {
+function novel(sessions, several) {
   if (!sessions.length) return h("p.none", "Nobody has run anything yet.");
   return h("ol.novel", sessions.map((each) =>
     h("li", h("a", { href: link(`/sessions/${each.session}`), "data-row": true },
-      ran(each), h("span.about", marks(each), h("span", each.src_ip), ago(each.started))))));
+      ran(each), h("span.about", marks(each), several && h("span", `${each.namespace}/${each.honeypot}`), h("span", each.src_ip), ago(each.started))))));
 }
 
 function ranking(title, unit, rows, describe) {

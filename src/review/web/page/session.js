@@ -95,7 +95,7 @@ function about({ metadata, timeline }) {
   const rows = [
     ["Source", sessions(metadata.src_ip, { source: metadata.src_ip })],
     ["User", sessions(metadata.username, { user: metadata.username })],
-    ["Password", code(login?.password)],
+    ["Password", sessions(login?.password, { password: login?.password }) || code(login?.password)],
     ["Key", code(login?.fingerprint)],
     ["Planted by", login?.planted_by && h("a", { href: link(`/sessions/${encodeURIComponent(login.planted_by)}`) }, code(login.planted_by))],
     ["Client", sessions(metadata.client_version, { search: metadata.client_version })],

@@ -1,0 +1,64 @@
+//! Where each thing lies under an archive's prefix. `docs/archive.md` shows it.
+
+use std::collections::BTreeMap;
+
+use object_store::path::Path;
+use serde::{Deserialize, Serialize};
+
+use crate::event::Time;
+
+/// Holds `<namespace>/<honeypot>/<volume>/`, each laid out as the volume is, but for its journal.
+pub(crate) const STORES: &str = "stores";
+/// Holds `date=<date>/`, with each event once, for query engines.
+pub(crate) const EVENTS: &str = "events";
+/// In a store: its [`Progress`].
+pub(crate) const PROGRESS: &str = "progress.json";
+
+/// Names one volume's copy.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Sensor {
+    pub namespace: String,
+    pub honeypot: String,
+    /// Drawn once for the volume, so that the same name in another cluster, or made anew, does not clash.
+    pub volume: String,
+}
+
+impl Sensor {
+    /// The Honeypot's, as `namespace/name`.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.namespace, self.honeypot)
+    }
+
+    pub fn store(&self) -> Path {
+        Path::from_iter([STORES, &self.namespace, &self.honeypot, &self.volume])
+    }
+
+    /// `path` is relative to the volume.
+    pub fn key(&self, path: &str) -> Path {
+        under(&self.store(), path)
+    }
+
+    pub fn events(&self, date: &str, name: &str) -> Path {
+        let Self { namespace, honeypot, volume } = self;
+        Path::from(format!("{EVENTS}/date={date}/{namespace}_{honeypot}_{volume}/{name}.jsonl"))
+    }
+}
+
+pub(crate) fn under(store: &Path, path: &str) -> Path {
+    Path::from(format!("{store}/{path}"))
+}
+
+/// An object cannot grow, so a journal file is a folder of pieces. Each is named for the offset at which it ends.
+pub(crate) fn piece(journal: &str, end: u64) -> String {
+    format!("{journal}/{end:012}")
+}
+
+/// Tells a reader what it need not list again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    /// When copying began. What retention removed before then was never to be archived.
+    pub since: Option<Time>,
+    /// For a day's sessions or a journal file, by its path: null while it may be growing, and otherwise a word that
+    /// differs from the last. One that is not named has long been complete.
+    pub stamps: BTreeMap<String, Option<String>>,
+}

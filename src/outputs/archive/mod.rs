@@ -1,0 +1,167 @@
+//! Copies the volume to a bucket. It reads the volume and its own account of what was copied, so no visit waits for it,
+//! and a listener that dies leaves nothing but work for the next.
+
+mod journal;
+mod sessions;
+mod standing;
+#[cfg(test)]
+mod tests;
+mod uploader;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{fs, io};
+
+use tokio::sync::OnceCell;
+use tokio::time::sleep;
+
+use self::standing::{Part, Standing};
+use self::uploader::Uploader;
+use crate::api::Verdict;
+use crate::evidence::archived::Archived;
+use crate::evidence::bucket::layout::Sensor;
+use crate::evidence::bucket::{Bucket, BucketError, Settings};
+use crate::evidence::read::Volume;
+use crate::metrics::archive::ArchiveMetrics;
+use crate::{Locked, off_worker};
+
+/// How often sealed sessions are looked for.
+const SESSIONS_EVERY: Duration = Duration::from_secs(5);
+/// Each round of the journal makes objects, so these are fewer.
+const JOURNAL_EVERY: Duration = Duration::from_secs(12);
+/// Lines wait this long, so that a session reaches the bucket before the line that tells of its seal.
+const JOURNAL_DELAY: Duration = Duration::from_secs(8);
+const AFTER_FAILURE: Duration = Duration::from_secs(10);
+const AUTHORITY_KEY: &str = "ca.crt";
+
+type Outcome<T = ()> = Result<T, BucketError>;
+/// Gives the bucket as it is to be reached now.
+pub(crate) type Connect = Box<dyn Fn() -> Outcome<Bucket> + Send + Sync>;
+
+pub(crate) struct Archiver {
+    volume: Volume,
+    archived: Arc<Archived>,
+    namespace: String,
+    honeypot: String,
+    connect: Connect,
+    uploader: OnceCell<Uploader>,
+    sessions: sessions::Copier,
+    /// One round of the journal at a time, since each decides where the next piece ends.
+    journal: tokio::sync::Mutex<()>,
+    standing: Standing,
+}
+
+impl Archiver {
+    pub fn new(
+        volume: Volume,
+        archived: Arc<Archived>,
+        (namespace, honeypot): (String, String),
+        connect: Connect,
+        metrics: ArchiveMetrics,
+    ) -> Self {
+        let (uploader, sessions, journal) = (OnceCell::new(), sessions::Copier::default(), Default::default());
+        let standing = Standing::new(metrics);
+        Self { volume, archived, namespace, honeypot, connect, uploader, sessions, journal, standing }
+    }
+
+    /// For the condition `Archived`.
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.standing.verdict()
+    }
+
+    pub async fn run(&self) {
+        let sessions = async {
+            loop {
+                match self.standing.note(Part::Sessions, self.copy_sessions().await) {
+                    Some(0) => sleep(SESSIONS_EVERY).await,
+                    Some(_) => tokio::task::yield_now().await,
+                    None => sleep(AFTER_FAILURE).await,
+                }
+            }
+        };
+        let journal = async {
+            loop {
+                self.standing.note(Part::Journal, self.copy_journal(JOURNAL_DELAY).await);
+                sleep(JOURNAL_EVERY).await;
+            }
+        };
+        tokio::join!(sessions, journal, self.standing.keep_gauges());
+    }
+
+    /// For a listener that stops, perhaps because its volume is about to be deleted.
+    pub async fn flush(&self) -> Outcome {
+        // The journal does not wait for a long backlog, which may outlast the pod.
+        let waiting = self.copy_sessions().await?;
+        self.copy_journal(Duration::ZERO).await?;
+        while waiting > 0 && self.copy_sessions().await? > 0 {}
+        Ok(())
+    }
+
+    /// Returns how many sessions still wait.
+    async fn copy_sessions(&self) -> Outcome<usize> {
+        let backlog = off_worker(|| self.sessions.backlog(&self.volume, &self.archived))?;
+        self.standing.waits(Part::Sessions, backlog.len() as u64, backlog.last().map(|oldest| oldest.sealed));
+        let uploader = self.uploader().await?;
+        uploader.settle().await?;
+        let copied = self.sessions.copy(&self.volume, &self.archived, uploader, &backlog).await?;
+        if copied == backlog.len() {
+            self.standing.waits(Part::Sessions, 0, None);
+        }
+        Ok(backlog.len() - copied)
+    }
+
+    async fn copy_journal(&self, delay: Duration) -> Outcome {
+        let unsent = off_worker(|| journal::backlog(&self.volume, &self.archived))?;
+        let (bytes, oldest) = (unsent.iter().map(|it| it.bytes).sum(), unsent.iter().map(|it| it.since).min());
+        self.standing.waits(Part::Journal, bytes, oldest);
+        sleep(delay).await;
+        let (_turn, uploader) = (self.journal.lock().await, self.uploader().await?);
+        if journal::copy(&self.volume, &self.archived, uploader, &unsent).await? {
+            self.standing.waits(Part::Journal, 0, None);
+        }
+        Ok(())
+    }
+
+    async fn uploader(&self) -> Outcome<&Uploader> {
+        let bucket = off_worker(&self.connect)?;
+        let begin = async || {
+            let (namespace, honeypot) = (self.namespace.clone(), self.honeypot.clone());
+            let sensor = Sensor { namespace, honeypot, volume: off_worker(|| self.archived.begin())? };
+            let (archived, metrics) = (self.archived.clone(), self.standing.metrics.clone());
+            Outcome::Ok(Uploader::new(bucket.clone(), sensor, archived, metrics))
+        };
+        let uploader = self.uploader.get_or_try_init(begin).await?;
+        uploader.introduce(bucket, &self.volume).await?;
+        Ok(uploader)
+    }
+}
+
+/// Reads the mounted Secret each time, since the kubelet keeps it current.
+pub(crate) fn by_secret(url: String, secret: PathBuf) -> Connect {
+    let last = Mutex::new(None::<(Settings, Bucket)>);
+    Box::new(move || {
+        let keys = read_keys(&secret).unwrap_or_default();
+        if keys.is_empty() {
+            return Err(BucketError::Settings("it is absent from this namespace, or empty".into()));
+        }
+        let authority = keys.iter().find(|(name, _)| name == AUTHORITY_KEY).map(|(_, pem)| pem.clone());
+        // A cloud's identity for pods comes as variables.
+        let mut settings = Settings::new(Settings::environment().chain(keys));
+        settings.authority = authority;
+        let mut last = last.locked();
+        let bucket = match last.take().filter(|(known, _)| *known == settings) {
+            Some((_, bucket)) => bucket,
+            None => settings.open(&url)?,
+        };
+        Ok(last.insert((settings, bucket)).1.clone())
+    })
+}
+
+fn read_keys(secret: &std::path::Path) -> io::Result<Vec<(String, String)>> {
+    let key = |entry: fs::DirEntry| {
+        let value = fs::read(entry.path()).ok()?;
+        Some((entry.file_name().into_string().ok()?, String::from_utf8_lossy(&value).into()))
+    };
+    Ok(fs::read_dir(secret)?.flatten().filter_map(key).collect())
+}

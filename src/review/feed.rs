@@ -1,0 +1,136 @@
+//! What a reader asks of a store to fill its own index, and to have it act on the sessions that the index picked.
+
+use std::collections::BTreeSet;
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::filter::Filter;
+use super::request::{Request, Summary};
+use crate::event::Time;
+use crate::evidence::read::Place;
+
+/// A command line may be older or newer than the listener that it asks: add to these, and change nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "ask", rename_all = "snake_case")]
+pub(super) enum Feed {
+    /// A [`Stamped`] for each day of sessions and each journal file, by its path.
+    Inventory,
+    /// A [`Stamped`] for each session of the day, by its id.
+    Day { date: Date },
+    /// For each session that is there, its [`Digested`] lines.
+    Digests { date: Date, ids: Vec<u64> },
+    /// A journal file's bytes from an offset on.
+    Journal { path: String, from: u64 },
+    /// For each session its id, if its own files have the filter's command, hash and search, and otherwise null.
+    Matching { filter: Filter, among: Vec<Pick> },
+    /// The answer to `request`, as if these were the sessions that meet its filter.
+    Picked { request: Request, picks: Vec<Pick> },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Stamped {
+    pub name: String,
+    /// Differs once there is more to read. Null where the store cannot tell.
+    pub stamp: Option<i64>,
+}
+
+/// A session's day, its id, and the time of its first event in microseconds.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Pick(pub Date, pub u64, pub i64);
+
+impl Pick {
+    pub fn place(&self) -> Place {
+        place(self.0, self.1)
+    }
+}
+
+pub(super) fn place(date: Date, id: u64) -> Place {
+    Place { date: date.to_string(), session: format!("{id:016x}") }
+}
+
+/// A session may have any number of terms, so each is a line, and they come before the line of their session.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Digested {
+    Term(Term),
+    Session(Box<Digest>),
+    /// The terms so far were those of a session that has gone.
+    Gone,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Digest {
+    pub summary: Summary,
+    /// As `namespace/name`.
+    pub honeypot: String,
+    /// The time of its first event.
+    pub first: Time,
+    pub texts: Texts,
+}
+
+/// What can be searched for in a session.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Texts {
+    pub commands: BTreeSet<String>,
+    pub hashes: BTreeSet<String>,
+    pub others: BTreeSet<String>,
+    /// A search must read the session for the rest.
+    pub is_partial: bool,
+}
+
+/// What an overview ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Kind {
+    Source,
+    Credential,
+    Client,
+    Command,
+    File,
+}
+
+impl Kind {
+    pub const ALL: [Self; 5] = [Self::Source, Self::Credential, Self::Client, Self::Command, Self::File];
+}
+
+/// One line of a ranking.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Term {
+    pub kind: Kind,
+    /// Of the whole text, where `name` and `detail` may be only its start.
+    pub id: i64,
+    pub name: String,
+    pub detail: String,
+}
+
+const NAME_BYTES: usize = 200;
+/// What a summary keeps of a name, password or client version.
+pub(super) const FIELD_BYTES: usize = 256;
+
+impl Term {
+    /// A file is the same under any path.
+    pub fn new(kind: Kind, name: &str, detail: &str) -> Self {
+        let id = fingerprint(&[name.as_bytes(), if kind == Kind::File { b"" } else { detail.as_bytes() }]);
+        Self { kind, id, name: clip(name, NAME_BYTES).into(), detail: clip(detail, NAME_BYTES).into() }
+    }
+
+    /// For one that a store has sent.
+    pub fn clipped(self) -> Self {
+        Self { name: clip(&self.name, NAME_BYTES).into(), detail: clip(&self.detail, NAME_BYTES).into(), ..self }
+    }
+}
+
+/// The same in every release and on every machine.
+pub(super) fn fingerprint(parts: &[&[u8]]) -> i64 {
+    let mut digest = ring::digest::Context::new(&ring::digest::SHA256);
+    for part in parts {
+        digest.update(&(part.len() as u64).to_le_bytes());
+        digest.update(part);
+    }
+    i64::from_le_bytes(digest.finish().as_ref().first_chunk().copied().unwrap_or_default())
+}
+
+pub(super) fn clip(text: &str, limit: usize) -> &str {
+    text.get(..text.floor_char_boundary(limit)).unwrap_or_default()
+}

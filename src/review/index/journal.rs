@@ -1,0 +1,77 @@
+//! Brings the new lines of one journal file into the index.
+
+use super::update::Update;
+use crate::review::Result;
+use crate::review::feed::{Feed, Term, clip, fingerprint};
+use crate::review::totals::Line;
+
+/// Lines that are kept in memory before they are written.
+const HELD: usize = 4096;
+const NAME_BYTES: usize = 63;
+
+struct Held {
+    start: u64,
+    time: i64,
+    term: Term,
+    honeypot: String,
+    event: i64,
+}
+
+/// It goes on after the last line that it read, unless that line is no longer there.
+pub(super) fn update(update: &Update, part: i64, path: &str) -> Result<()> {
+    let last = "SELECT last_start, last_line FROM parts WHERE id = ? AND last_line IS NOT NULL";
+    let last = update.index.rows(last, [part], |row| Ok((row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)?)))?.pop();
+    let open = |from| update.client.feed_lines(Feed::Journal { path: path.into(), from });
+    let mut from = last.map_or(0, |(start, _)| start);
+    let mut lines = open(from)?;
+    if let Some((_, known)) = last
+        && lines.line()?.is_none_or(|line| fingerprint(&[line]) != known)
+    {
+        update.index.write(|sql| {
+            sql.execute("DELETE FROM lines WHERE part = ?", [part])?;
+            sql.execute("DELETE FROM terms WHERE part = ?", [part])?;
+            sql.execute("UPDATE parts SET last_line = NULL WHERE id = ?", [part])
+        })?;
+        (from, lines) = (0, open(0)?);
+    }
+
+    let (mut held, mut latest) = (Vec::new(), Vec::new());
+    loop {
+        let is_end = lines.line()?.map(|line| line.clone_into(&mut latest)).is_none();
+        let start = from + lines.offset() - latest.len() as u64;
+        if !is_end {
+            held.extend(hold(start, &latest));
+        }
+        if !latest.is_empty() && (is_end || held.len() >= HELD) {
+            write(update, part, &std::mem::take(&mut held), (start, fingerprint(&[&latest])))?;
+        }
+        if is_end {
+            return Ok(());
+        }
+    }
+}
+
+fn hold(start: u64, line: &[u8]) -> Option<Held> {
+    let line: Line = serde_json::from_slice(line).ok()?;
+    let (term, time) = (line.term()?, line.time.0.as_microsecond());
+    let honeypot = format!("{}/{}", clip(&line.namespace, NAME_BYTES), clip(&line.honeypot, NAME_BYTES));
+    let event = fingerprint(&[line.connection.as_bytes(), &line.seq.to_le_bytes(), &time.to_le_bytes()]);
+    Some(Held { start, time, term, honeypot, event })
+}
+
+/// Another reader may be adding the same lines.
+fn write(update: &Update, part: i64, held: &[Held], (last_start, last_line): (u64, i64)) -> Result<()> {
+    update.index.write(|sql| {
+        let mut lines = sql.prepare_cached("INSERT OR IGNORE INTO lines VALUES (?, ?, ?, ?, ?, ?, ?)")?;
+        let mut terms = sql.prepare_cached("INSERT OR IGNORE INTO terms VALUES (?, ?, ?, ?)")?;
+        for run in held.chunk_by(|one, next| one.honeypot == next.honeypot) {
+            let honeypot = update.honeypot(sql, run.first().map_or("", |line| &line.honeypot))?;
+            for Held { start, time, term, event, .. } in run {
+                lines.execute((part, *start as i64, time, term.kind as u8, term.id, honeypot, event))?;
+                terms.execute((part, term.id, &term.name, &term.detail))?;
+            }
+        }
+        let note = "UPDATE parts SET last_start = ?, last_line = ? WHERE id = ?";
+        sql.execute(note, (last_start as i64, last_line, part)).map(drop)
+    })
+}

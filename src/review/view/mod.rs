@@ -1,0 +1,168 @@
+//! Several stores as one. Lists and counts come from the reader's index, and all else from the store that has it.
+
+mod lists;
+mod members;
+mod merge;
+#[cfg(test)]
+mod tests;
+mod verify;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+pub(crate) use members::{Member, Members, Observer};
+
+use super::index::scope::Scope;
+pub(crate) use super::index::update::Watcher;
+use super::index::{self, Home, overview};
+use super::request::Request;
+use super::{Error, Result, write_line};
+use crate::evidence::format::SESSIONS;
+
+/// What narrows a view beside a [`Filter`](super::filter::Filter), which is released and so cannot grow.
+#[derive(Clone, Default, PartialEq, serde::Deserialize)]
+pub(crate) struct Narrowing {
+    /// As `namespace/name`.
+    pub honeypot: Option<String>,
+    /// The one that a session logged in with.
+    pub password: Option<String>,
+}
+
+/// Each Honeypot's labels, by `namespace/name`.
+pub(super) type Labels = BTreeMap<String, BTreeMap<String, String>>;
+
+pub(crate) struct View {
+    pub members: Members,
+    /// The index's folder, if the reader has one.
+    dir: Option<PathBuf>,
+    /// Laid out when it is first needed.
+    home: OnceLock<Result<Home, String>>,
+}
+
+impl View {
+    pub fn new(members: Members, dir: Option<PathBuf>) -> Self {
+        Self { members, dir, home: OnceLock::new() }
+    }
+
+    /// [`Error::NotFound`] where there can be no index.
+    fn home(&self) -> Result<&Home> {
+        let home = self.home.get_or_init(|| {
+            let home = self.dir.as_ref().ok_or("there is no home directory".to_owned());
+            let home = home.and_then(|dir| Home::at(dir).map_err(|error| format!("{}: {error}", dir.display())));
+            let home =
+                home.map_err(|cause| format!("no index can be kept ({cause}): set SKEP_INDEX_DIR to a folder for it"));
+            home.inspect_err(|message| {
+                self.members.only().into_iter().for_each(|_| self.members.observer.warn(message))
+            })
+        });
+        home.as_ref().map_err(|message| Error::NotFound(message.clone()))
+    }
+
+    pub(super) fn answer(&self, narrowing: &Narrowing, request: Request, out: &mut dyn Write) -> Result<()> {
+        let only = self.members.only();
+        match (&request, only) {
+            (Request::Locate { .. }, Some(only)) if !only.is_archive() => relay(only, request, out),
+            (Request::Locate { prefix }, _) => write_line(out, &self.locate(prefix)?),
+            (Request::File { .. } | Request::Excerpts { .. }, Some(only)) => relay(only, request, out),
+            (Request::File { path }, _) if !path.starts_with(SESSIONS) => self.relay_first(request, out),
+            (Request::File { path }, _) => {
+                relay(self.holder(path.split('/').nth(2).unwrap_or_default())?, request, out)
+            }
+            (Request::Excerpts { place, .. }, _) => relay(self.holder(&place.session)?, request, out),
+            (Request::Journal { .. } | Request::Follow { .. } | Request::Verify { .. }, _) => {
+                Err(Error::Invalid("this is asked of each store by itself".into()))
+            }
+            _ => self.by_index(narrowing, &request, out),
+        }
+    }
+
+    fn by_index(&self, narrowing: &Narrowing, request: &Request, out: &mut dyn Write) -> Result<()> {
+        let answered = match request {
+            Request::Sessions { filter, page } => self.list(narrowing, filter, *page, out),
+            Request::Overview { since } => {
+                self.current(narrowing, |scope| overview::build(scope, *since)).and_then(|it| write_line(out, &it))
+            }
+            _ => self.export(narrowing, request, out),
+        };
+        match (answered, self.members.only()) {
+            // One store can answer by itself, where there is no index or its listener is too old to feed one.
+            (Err(Error::NotFound(_)), Some(only)) if *narrowing == Narrowing::default() => match request {
+                Request::Sessions { filter, page } => lists::relay(only, filter, *page, out),
+                _ => relay(only, request.clone(), out),
+            },
+            (answered, _) => answered,
+        }
+    }
+
+    /// Brings the index up to date, and asks it.
+    fn current<T>(&self, narrowing: &Narrowing, mut ask: impl FnMut(&Scope) -> Result<T>) -> Result<T> {
+        self.mending(|| {
+            let stores = self.members.update(self.home()?)?;
+            ask(&Scope::new(&self.home()?.open()?, &stores, narrowing.honeypot.as_deref())?)
+        })
+    }
+
+    /// Asks the index as it stands.
+    fn known<T>(&self, mut ask: impl FnMut(&Scope) -> Result<T>) -> Result<T> {
+        self.mending(|| {
+            let index = self.home()?.open()?;
+            ask(&Scope::new(&index, &self.members.stores(&index)?, None)?)
+        })
+    }
+
+    fn mending<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        attempt().or_else(|error| match index::is_damage(&error) {
+            true => {
+                self.home()?.delete();
+                attempt()
+            }
+            false => Err(error),
+        })
+    }
+
+    /// Indexes what is new, so that the first question need not wait for it.
+    pub fn catch_up(&self) -> Result<()> {
+        match self.current(&Narrowing::default(), |_| Ok(())) {
+            Err(Error::NotFound(_)) if self.members.only().is_some() => Ok(()),
+            other => other,
+        }
+    }
+
+    /// As `namespace/name`, in order.
+    pub fn honeypots(&self) -> Result<Vec<String>> {
+        let names = self.known(|scope| Ok(scope.honeypots.values().map(|(name, _)| name.clone()).collect::<Vec<_>>()));
+        let mut names = if self.home().is_ok() { names? } else { Vec::new() };
+        names.extend(self.members.all().iter().filter_map(|member| member.honeypot.clone()));
+        names.sort_unstable();
+        names.dedup();
+        Ok(names)
+    }
+
+    pub(super) fn labels(&self) -> Result<Labels> {
+        let all: BTreeMap<_, _> = self.members.each(|_, member| member.client.labels())?.into_iter().collect();
+        let of = |(name, members): &(String, Vec<usize>)| Some((name.clone(), all.get(members.first()?)?.clone()));
+        self.known(|scope| Ok(scope.honeypots.values().filter_map(of).collect()))
+    }
+
+    fn holder(&self, id: &str) -> Result<&Member> {
+        self.find(id).map(|(member, _)| member)
+    }
+
+    /// From the first store that has it.
+    fn relay_first(&self, request: Request, out: &mut dyn Write) -> Result<()> {
+        let mut failure = Error::Remote("no store can be read".into());
+        for (_, member) in self.members.reachable() {
+            match member.client.bytes(request.clone()) {
+                Ok(mut file) => return Ok(io::copy(&mut file, out).map(drop)?),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+}
+
+fn relay(member: &Member, request: Request, out: &mut dyn Write) -> Result<()> {
+    Ok(io::copy(&mut member.client.bytes(request)?, out).map(drop)?)
+}

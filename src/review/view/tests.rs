@@ -1,0 +1,235 @@
+//! Whatever happens to the stores and to the index, a view answers as the files themselves do.
+
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use futures::FutureExt;
+use proptest::prelude::*;
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+use super::*;
+use crate::Locked;
+use crate::review::client::Client;
+use crate::review::filter::Filter;
+use crate::review::request::{Order, Page};
+use crate::review::store::Store;
+
+const DAY: &str = "sessions/2026-12-25";
+const JOURNAL: &str = "journal/2026-12-25.demo-listener-84f98999b6-7gjn5.jsonl";
+const FIRST: &str = "35e7739842dc5df3";
+
+#[derive(Default)]
+struct Told {
+    sessions: AtomicUsize,
+    warnings: Mutex<Vec<String>>,
+}
+
+impl Watcher for Told {
+    fn read(&self, sessions: usize) {
+        self.sessions.fetch_add(sessions, Ordering::Relaxed);
+    }
+}
+
+impl Observer for Told {
+    fn warn(&self, message: &str) {
+        self.warnings.locked().push(message.into());
+    }
+}
+
+fn fixture() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1"))
+}
+
+fn copy(from: &Path, to: &Path, change: &dyn Fn(String) -> String) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().flatten() {
+        let (from, to) = (entry.path(), to.join(change(entry.file_name().into_string().unwrap())));
+        match fs::read_to_string(&from) {
+            Ok(text) => fs::write(to, change(text)).unwrap(),
+            Err(_) if from.is_dir() => copy(&from, &to, change),
+            Err(_) => drop(fs::copy(from, to).unwrap()),
+        }
+    }
+}
+
+fn store(honeypot: &str) -> TempDir {
+    let root = tempfile::tempdir().unwrap();
+    copy(fixture(), root.path(), &|text| text.replace("\"demo\"", &format!("\"{honeypot}\"")));
+    root
+}
+
+fn local(root: &Path) -> Client {
+    Client::local(Store::copy(root.into()).unwrap())
+}
+
+fn view(clients: Vec<Client>, index: Option<&Path>) -> (Client, Arc<Told>) {
+    let member = |(place, client): (usize, _)| Member {
+        label: format!("store {place}"),
+        address: place.to_string(),
+        honeypot: None,
+        shelf: None,
+        client,
+    };
+    let told = Arc::new(Told::default());
+    let members = Members::new(clients.into_iter().enumerate().map(member).collect(), Vec::new(), told.clone());
+    (Client::of_view(View::new(members, index.map(Into::into)).into()), told)
+}
+
+fn answer(client: &Client, request: Request) -> Vec<Value> {
+    let mut json = Vec::new();
+    client.bytes(request).unwrap().read_to_end(&mut json).unwrap();
+    serde_json::Deserializer::from_slice(&json).into_iter().map(|value| value.unwrap()).collect()
+}
+
+fn list(filter: Filter) -> Request {
+    Request::Sessions { filter, page: Page::default() }
+}
+
+/// The answers to questions of every kind, without the names that only a view gives its rows.
+fn answers(client: &Client) -> Vec<Vec<Value>> {
+    let text = |text: &str| Some(text.to_owned());
+    let questions = [
+        list(Filter::default()),
+        list(Filter { search: text("ROOT"), source: text("0.0.0.0/0"), ..Filter::default() }),
+        list(Filter { command: text("uname"), ..Filter::default() }),
+        list(Filter { hash: text("a81"), ..Filter::default() }),
+        list(Filter { bait: true, ..Filter::default() }),
+        Request::Sessions { filter: Filter::default(), page: Page { order: Order::Rarest, offset: 1, limit: Some(2) } },
+        Request::Overview { since: None },
+        Request::Metadata { filter: Filter::default() },
+    ];
+    let mut answers: Vec<_> = questions.into_iter().map(|request| answer(client, request)).collect();
+    let rows = answers.iter_mut().flatten().filter_map(Value::as_object_mut);
+    rows.for_each(|row| row.retain(|name, _| name != "namespace" && name != "honeypot"));
+    answers
+}
+
+proptest! {
+    #![proptest_config(proptest::test_runner::Config { cases: 24, ..crate::seeded() })]
+
+    #[test]
+    fn the_index_follows_every_change_and_outlives_its_own_loss(
+        steps in prop::collection::vec((0..8u8, any::<prop::sample::Index>(), any::<u64>()), 1..8),
+    ) {
+        let (runtime, root, index) = (Runtime::new().unwrap(), store("demo"), tempfile::tempdir().unwrap());
+        let _inside = runtime.enter();
+        let (plain, (indexed, _)) = (local(root.path()), view(vec![local(root.path())], Some(index.path())));
+        let (day, journal, file) = (root.path().join(DAY), root.path().join(JOURNAL), index.path().join(index::FILE));
+        let whole = fs::read(&journal).unwrap();
+        prop_assert_eq!(answers(&indexed), answers(&plain));
+        for (step, at, number) in steps {
+            let mut sessions: Vec<_> = fs::read_dir(&day).unwrap().flatten().map(|entry| entry.path()).collect();
+            sessions.sort();
+            let (id, sealed) = (format!("{number:016x}"), fixture().join(DAY).join(FIRST));
+            let add = || copy(&sealed, &day.join(&id), &|text| text.replace(FIRST, &id));
+            match step {
+                0 => add(),
+                1 => {
+                    add();
+                    fs::remove_file(day.join(&id).join("seal.json")).unwrap();
+                    prop_assert_eq!(answers(&indexed), answers(&plain));
+                    add();
+                }
+                2 if sessions.len() > 1 => fs::remove_dir_all(at.get(&sessions)).unwrap(),
+                2 | 3 => fs::write(&journal, &whole[..at.index(whole.len())]).unwrap(),
+                4 => fs::write(&journal, &whole).unwrap(),
+                5 => fs::remove_dir_all(index.path()).unwrap(),
+                6 => fs::write(&file, vec![number as u8; 999]).unwrap(),
+                _ => {
+                    let bytes = fs::read(&file).unwrap();
+                    fs::write(&file, &bytes[..at.index(bytes.len()) / 16384 * 16384]).unwrap();
+                }
+            }
+            prop_assert_eq!(answers(&indexed), answers(&plain));
+        }
+    }
+}
+
+#[test]
+fn only_what_is_new_is_read() {
+    let (runtime, root, index) = (Runtime::new().unwrap(), store("demo"), tempfile::tempdir().unwrap());
+    let _inside = runtime.enter();
+    let read = || {
+        let (client, told) = view(vec![local(root.path())], Some(index.path()));
+        answers(&client);
+        told.sessions.load(Ordering::Relaxed)
+    };
+    assert_eq!([read(), read()], [4, 0]);
+    let id = "00000000000000aa";
+    copy(&fixture().join(DAY).join(FIRST), &root.path().join(DAY).join(id), &|text| text.replace(FIRST, id));
+    assert_eq!([read(), read()], [1, 0]);
+}
+
+#[test]
+fn a_honeypot_in_two_stores_counts_once_and_two_honeypots_count_twice() {
+    let (runtime, index) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
+    let _inside = runtime.enter();
+    let (whole, part, other) = (store("demo"), store("demo"), store("other"));
+    fs::remove_dir_all(part.path().join(DAY).join(FIRST)).unwrap();
+    let (twice, _) = view(vec![local(part.path()), local(whole.path())], Some(index.path()));
+    let (mut found, mut wanted) = (answers(&twice), answers(&local(whole.path())));
+    // Metadata comes store by store.
+    [&mut found, &mut wanted].into_iter().for_each(|all| all.last_mut().unwrap().sort_by_key(Value::to_string));
+    assert_eq!(found, wanted);
+    let events = |client| answer(client, Request::Events { filter: Filter::default(), types: Vec::new() }).len();
+    let alone = local(whole.path());
+    assert_eq!(events(&twice), events(&alone));
+
+    let (both, _) = view(vec![local(other.path()), local(whole.path())], Some(index.path()));
+    let count =
+        |client: &Client, name: &str| answer(client, Request::Overview { since: None })[0][name].as_u64().unwrap();
+    let narrowed = both.clone().narrowed(Narrowing { honeypot: Some("default/other".into()), password: None }).unwrap();
+    for name in ["sessions", "connections", "logins", "captures"] {
+        assert_eq!([count(&both, name), count(&narrowed, name)], [2 * count(&alone, name), count(&alone, name)]);
+    }
+    assert_eq!(events(&both), 2 * events(&alone));
+}
+
+#[test]
+fn text_past_what_the_index_holds_is_still_found() {
+    let (runtime, root, index) = (Runtime::new().unwrap(), store("demo"), tempfile::tempdir().unwrap());
+    let _inside = runtime.enter();
+    let path = root.path().join(DAY).join(FIRST).join("events.jsonl");
+    let mut text = fs::read_to_string(&path).unwrap();
+    let mut event: Value =
+        serde_json::from_str(text.lines().find(|it| it.contains("command.started")).unwrap()).unwrap();
+    for number in 0..200 {
+        event["command"] = format!("{} needle{number}.", "x".repeat(1000)).into();
+        text += &format!("{event}\n");
+    }
+    fs::write(path, text).unwrap();
+    let (client, _) = view(vec![local(root.path())], Some(index.path()));
+    let total = |text: &str| {
+        answer(&client, list(Filter { command: Some(text.into()), ..Filter::default() }))[0]["total"].clone()
+    };
+    assert_eq!([total("needle0."), total("needle199."), total("needle200.")], [1, 1, 0]);
+}
+
+#[test]
+fn a_store_that_fails_is_named_once_and_the_rest_answer() {
+    let (runtime, index) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
+    let _inside = runtime.enter();
+    let gone = || Client::remote(Box::new(|| async { Err("no \x1b[2J route".into()) }.boxed()));
+    let (client, told) = view(vec![gone(), local(fixture())], Some(index.path()));
+    assert_eq!(answers(&client), answers(&local(fixture())));
+    let [warning] = told.warnings.locked().clone().try_into().unwrap();
+    assert!(warning.starts_with("store 0 is left out: no ") && !warning.contains('\x1b'), "{warning}");
+    assert!(view(vec![gone(), gone()], Some(index.path())).0.bytes(list(Filter::default())).is_err());
+}
+
+#[test]
+fn one_store_answers_where_no_index_can_be_kept() {
+    let runtime = Runtime::new().unwrap();
+    let _inside = runtime.enter();
+    let nowhere = fixture().join("FORMAT/index");
+    let (client, told) = view(vec![local(fixture())], Some(&nowhere));
+    assert_eq!(answers(&client), answers(&local(fixture())));
+    assert_eq!(told.warnings.locked().len(), 1);
+    let (several, _) = view(vec![local(fixture()), local(fixture())], Some(&nowhere));
+    assert!(several.bytes(list(Filter::default())).err().unwrap().to_string().contains("SKEP_INDEX_DIR"));
+}
