@@ -42,12 +42,14 @@ def create(root: Path) -> Path:
 class Visit:
     """One connection and its session, written as a listener would."""
 
-    def __init__(self, root: Path, chance: random.Random, time: datetime, source: str, client: str) -> None:
+    def __init__(
+        self, root: Path, chance: random.Random, time: datetime, source: str, client: str, honeypot: str = "demo"
+    ) -> None:
         self.root, self.time, self.began, self.client = root, time, time, client
         self.id = chance.randbytes(8).hex()
         self.origin = {
             "namespace": "default",
-            "honeypot": "demo",
+            "honeypot": honeypot,
             "protocol": "ssh",
             "connection": chance.randbytes(6).hex(),
             "src_ip": source,
@@ -141,9 +143,12 @@ class Visit:
             self.journal({**closed, "seal": sha256(seal.encode())})
 
 
-def fill(root: Path, sessions: int, days: int) -> Visit:
+def fill(root: Path, sessions: int, days: int, honeypot: str = "demo") -> Visit:
     """Bots, mostly with one of a few scripts. Returns the one visit, in the middle, that is like no other."""
-    chance, start = random.Random(1), datetime.now(UTC) - timedelta(days=days, minutes=1)
+    chance, start = (
+        random.Random(1 if honeypot == "demo" else honeypot),
+        datetime.now(UTC) - timedelta(days=days, minutes=1),
+    )
 
     def skewed(names: list[Any]) -> Any:
         return chance.choices(names, [1 / rank for rank in range(1, len(names) + 1)])[0]
@@ -151,7 +156,7 @@ def fill(root: Path, sessions: int, days: int) -> Visit:
     sources = [f"{network}.{host}" for host in range(1, 255) for network in ["198.51.100", "203.0.113"]]
     for number in range(sessions):
         time = start + timedelta(days=days * number / sessions)
-        visit = Visit(root, chance, time, skewed(sources), skewed(CLIENTS))
+        visit = Visit(root, chance, time, skewed(sources), skewed(CLIENTS), honeypot)
         visit.refuse(skewed(USERS), skewed(PASSWORDS))
         visit.log_in(skewed(USERS), skewed(PASSWORDS))
         if number == sessions // 2:

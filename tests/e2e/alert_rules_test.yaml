@@ -14,6 +14,10 @@ tests:
       - {series: 'skep_evidence_bytes{namespace="n", honeypot="bad"}', values: 80x20}
       - {series: 'skep_evidence_capacity_bytes{namespace="n", honeypot="good"}', values: 100x20}
       - {series: 'skep_evidence_capacity_bytes{namespace="n", honeypot="bad"}', values: 100x20}
+      - {series: 'skep_archive_lag_seconds{namespace="n", honeypot="good"}', values: 20x20}
+      - {series: 'skep_archive_lag_seconds{namespace="n", honeypot="bad"}', values: 0+60x20}
+      - {series: 'skep_evidence_unarchived_total{namespace="n", honeypot="good"}', values: 0x20}
+      - {series: 'skep_evidence_unarchived_total{namespace="n", honeypot="bad"}', values: 0x17 1x2}
       - {series: 'skep_sandboxes{namespace="n", honeypot="good", state="warm"}', values: 0x20}
       - {series: 'skep_sandboxes{namespace="n", honeypot="bad", state="warm"}', values: 0x20}
       - {series: 'skep_sandboxes_warm_wanted{namespace="n", honeypot="good"}', values: 0x20}
@@ -41,6 +45,8 @@ tests:
           - {labels: '{alertname="SkepNotContained", namespace="n", honeypot="bad"}', value: 1}
           - {labels: '{alertname="SkepNotRecording", namespace="n", honeypot="bad"}', value: 1}
           - {labels: '{alertname="SkepVolumeFilling", namespace="n", honeypot="bad"}', value: 1}
+          - {labels: '{alertname="SkepArchiveBehind", namespace="n", honeypot="bad"}', value: 1}
+          - {labels: '{alertname="SkepEvidenceUnarchived", namespace="n", honeypot="bad"}', value: 1}
           - {labels: '{alertname="SkepPoolEmpty", namespace="n", honeypot="bad"}', value: 1}
           - {labels: '{alertname="SkepVisitorsTurnedAway", namespace="n", honeypot="bad"}', value: 2}
           - {labels: '{alertname="SkepAlertDeliveryFailing", namespace="n", honeypot="bad"}', value: 1}

@@ -27,6 +27,14 @@ def factory():
     honeypots.close()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_index(tmp_path_factory):
+    """Keeps what the tests read out of the index of whoever runs them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SKEP_INDEX_DIR", str(tmp_path_factory.mktemp("index")))
+        yield
+
+
 @pytest.fixture
 def honeypots():
     """`honeypots(spec)` gives a Honeypot that is Ready, and lasts for this test."""

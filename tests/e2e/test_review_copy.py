@@ -96,6 +96,10 @@ def test_each_filter_finds_its_sessions():
         (["sessions", "--dir", FIXTURE / "FORMAT"], "as an archive of evidence"),
         (["sessions", "--dir", FIXTURE / "absent"], "cannot open"),
         (["sessions", "demo", "--context", "absent"], "absent"),
+        (["sessions", "demo", "--dir", FIXTURE], 'leave out "demo"'),
+        (["sessions", "--dir", FIXTURE, "-n", "demo"], "need a name or -A"),
+        (["sessions", "--archive", FIXTURE / "files"], "no evidence under stores/"),
+        (["sessions", "s3://bucket"], "--archive URL"),
         (["sessions"], "name a Honeypot"),
         (["export", "--dir", FIXTURE, "--format", "asciicast"], "one session"),
     ],
@@ -294,13 +298,15 @@ def test_what_retention_removed_is_not_missing(store):
     assert "0 damaged" in read("verify", store=store).stdout
 
 
-def test_the_index_never_changes_an_answer(store):
+def test_the_index_never_changes_an_answer(store, tmp_path, monkeypatch):
+    index = tmp_path / "index"
+    monkeypatch.setenv("SKEP_INDEX_DIR", str(index))
     odd = made_up_store.fill(store, sessions=1100, days=2)
     long = visit(store, datetime.now(UTC))
-    long.run("x" * 5000 + " deep-inside")
+    long.run("x" * 70_000 + " deep-inside")
     long.leave()
     everything = ids(store=store)
-    assert len(everything) == 1101 and list(store.glob("index/*"))
+    assert len(everything) == 1101 and any(b"needle" in path.read_bytes() for path in index.iterdir())
     assert ids("--command", "deep-inside", store=store) == [long.id]
     groups = json.loads(read("sessions", "--group", "-o", "json", store=store).stdout)
     assert [each["session"] for each in groups[:2]] == [long.id, odd.id] and len(groups) == 2 + len(
@@ -311,21 +317,22 @@ def test_the_index_never_changes_an_answer(store):
     shutil.rmtree(odd.directory)
     everything.remove(odd.id)
     assert ids(store=store) == everything
-    assert not any(b"needle" in path.read_bytes() for path in store.glob("index/*"))
-    for path in store.glob("index/*"):
-        content = path.read_bytes()
-        path.write_bytes(content[: len(content) // 2] + b"\xff" * 9 + content[len(content) // 2 : -3])
+    assert not any(b"needle" in path.read_bytes() for path in index.iterdir())
+    [file] = index.glob("*.sqlite")
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
     assert ids(store=store) == ids(store=store) == everything
-    shutil.rmtree(store / "index")
-    (store / "index").touch()
+    shutil.rmtree(index)
+    assert ids(store=store) == everything
+    shutil.rmtree(index)
+    index.touch()
+    assert "SKEP_INDEX_DIR" in read("sessions", store=store).stderr
     assert ids(store=store) == everything
 
 
 def test_the_index_answers_a_search_for_a_refused_password_by_itself_unless_there_were_many(store):
-    made_up_store.fill(store, sessions=1000, days=1)
     few, many = visit(store, datetime.now(UTC)), visit(store, datetime.now(UTC) - timedelta(seconds=1))
     few.refuse("root", "only-guess")
-    for number in range(30):
+    for number in range(400):
         many.refuse("root", f"{'p' * 200}-guess-{number}")
     for each in (few, many):
         each.leave()
@@ -333,7 +340,7 @@ def test_the_index_answers_a_search_for_a_refused_password_by_itself_unless_ther
     assert not listed["clipped"]
     (few.directory / "events.jsonl").unlink()
     assert ids("--search", "only-guess", store=store) == [few.id]
-    assert ids("--search", "guess-29", store=store) == [many.id]
+    assert ids("--search", "guess-399", store=store) == [many.id]
 
 
 def test_completions_complete(tmp_path):

@@ -34,6 +34,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} will drop its oldest evidence. Raise evidence.size."
+      - alert: SkepArchiveBehind
+        expr: max by (namespace, honeypot) (skep_archive_lag_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive of {{ $labels.namespace }}/{{ $labels.honeypot }} is {{ $value | humanizeDuration }} behind. Its Archived condition says why."
+      - alert: SkepEvidenceUnarchived
+        expr: sum by (namespace, honeypot) (increase(skep_evidence_unarchived_total[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.honeypot }} had to remove evidence that its archive lacks."
       - alert: SkepPoolEmpty
         expr: |
           max by (namespace, honeypot) (skep_sandboxes{state="warm"}) == 0

@@ -124,6 +124,7 @@ spec:
                             - tool.called
                             - evidence.gap
                             - evidence.removed
+                            - evidence.unarchived
                             type: string
                           maxItems: 64
                           type: array
@@ -206,6 +207,7 @@ spec:
                       - tool.called
                       - evidence.gap
                       - evidence.removed
+                      - evidence.unarchived
                       type: string
                     maxItems: 64
                     type: array
@@ -241,6 +243,28 @@ spec:
                 default: {}
                 description: Where evidence is kept, and how much.
                 properties:
+                  archive:
+                    description: An S3-compatible bucket that gets a copy of the evidence.
+                    properties:
+                      secret:
+                        description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and perhaps AWS_REGION, AWS_ENDPOINT_URL and ca.crt.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of an object in this namespace, in lower-case letters, digits, - and . ; a URL or a key goes into a Secret, as in: kubectl create secret generic NAME --from-literal=url=URL'
+                          rule: self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')
+                      url:
+                        description: As s3://bucket/prefix. Many Honeypots may name the same.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be s3://BUCKET or s3://BUCKET/PREFIX, in letters, digits and ._=- ; a server other than AWS goes into the Secret, as AWS_ENDPOINT_URL
+                          rule: self.matches('^s3://[a-z0-9][a-z0-9._-]+(/[A-Za-z0-9_=-][A-Za-z0-9._=-]*)*/?$')
+                    required:
+                    - secret
+                    - url
+                    type: object
                   existingClaim:
                     description: A claim of your own, in place of `<name>-evidence`.
                     maxLength: 253
@@ -1333,7 +1357,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: Ready, Contained and Recording; and Reconciling or Stalled while true.
+                description: Ready, Contained and Recording; Archived with an archive; and Reconciling or Stalled while true.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:

@@ -19,6 +19,7 @@ use crate::event::for_terminal;
 
 /// The objects under an archive's prefix.
 pub(crate) type Bucket = Arc<dyn ObjectStore>;
+pub(crate) type Outcome<T = ()> = Result<T, BucketError>;
 
 /// Each of these says where credentials come from. Without one, the library would ask the cloud's metadata address.
 const CREDENTIALS: [&str; 6] = [

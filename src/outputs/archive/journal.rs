@@ -7,10 +7,10 @@ use bytes::Bytes;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::Outcome;
 use super::uploader::Uploader;
 use crate::event::Time;
 use crate::evidence::archived::{Archived, Copied};
+use crate::evidence::bucket::Outcome;
 use crate::evidence::bucket::layout::piece;
 use crate::evidence::read::Volume;
 use crate::off_worker;

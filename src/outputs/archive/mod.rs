@@ -21,7 +21,7 @@ use self::uploader::Uploader;
 use crate::api::Verdict;
 use crate::evidence::archived::Archived;
 use crate::evidence::bucket::layout::Sensor;
-use crate::evidence::bucket::{Bucket, BucketError, Settings};
+use crate::evidence::bucket::{Bucket, BucketError, Outcome, Settings};
 use crate::evidence::read::Volume;
 use crate::metrics::archive::ArchiveMetrics;
 use crate::{Locked, off_worker};
@@ -35,7 +35,6 @@ const JOURNAL_DELAY: Duration = Duration::from_secs(8);
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
 const AUTHORITY_KEY: &str = "ca.crt";
 
-type Outcome<T = ()> = Result<T, BucketError>;
 /// Gives the bucket as it is to be reached now.
 pub(crate) type Connect = Box<dyn Fn() -> Outcome<Bucket> + Send + Sync>;
 

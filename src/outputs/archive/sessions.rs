@@ -12,10 +12,10 @@ use jiff::civil::Date;
 use lru::LruCache;
 use tokio::time::Instant;
 
-use super::Outcome;
 use super::uploader::Uploader;
 use crate::event::{Event, Time};
 use crate::evidence::archived::Archived;
+use crate::evidence::bucket::Outcome;
 use crate::evidence::format::{EVENTS, FILES, SEAL, SEALED, SESSIONS, Seal};
 use crate::evidence::hash::{is_sha256, sha256_of};
 use crate::evidence::read::{Lines, Place, Volume};

@@ -3,10 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use super::Outcome;
 use crate::Locked;
 use crate::api::Verdict;
-use crate::evidence::bucket::BucketError;
+use crate::evidence::bucket::{BucketError, Outcome};
 use crate::metrics::archive::ArchiveMetrics;
 
 /// Evidence that has waited longer makes the condition False.

@@ -12,11 +12,10 @@ use object_store::path::Path;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
-use super::Outcome;
 use crate::event::Time;
 use crate::evidence::archived::Archived;
-use crate::evidence::bucket::Bucket;
 use crate::evidence::bucket::layout::{PROGRESS, Progress, Sensor};
+use crate::evidence::bucket::{Bucket, Outcome};
 use crate::evidence::format::{FORMAT, FORMAT_FILE};
 use crate::evidence::labels;
 use crate::evidence::read::Volume;

@@ -1,6 +1,6 @@
 //! Brings the new lines of one journal file into the index.
 
-use super::update::Update;
+use super::intake::Intake;
 use crate::review::Result;
 use crate::review::feed::{Feed, Term, clip, fingerprint};
 use crate::review::totals::Line;
@@ -18,16 +18,16 @@ struct Held {
 }
 
 /// It goes on after the last line that it read, unless that line is no longer there.
-pub(super) fn update(update: &Update, part: i64, path: &str) -> Result<()> {
+pub(super) fn update(intake: &Intake, part: i64, path: &str) -> Result<()> {
     let last = "SELECT last_start, last_line FROM parts WHERE id = ? AND last_line IS NOT NULL";
-    let last = update.index.rows(last, [part], |row| Ok((row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)?)))?.pop();
-    let open = |from| update.client.feed_lines(Feed::Journal { path: path.into(), from });
+    let last = intake.index.rows(last, [part], |row| Ok((row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)?)))?.pop();
+    let open = |from| intake.client.feed_lines(Feed::Journal { path: path.into(), from });
     let mut from = last.map_or(0, |(start, _)| start);
     let mut lines = open(from)?;
     if let Some((_, known)) = last
         && lines.line()?.is_none_or(|line| fingerprint(&[line]) != known)
     {
-        update.index.write(|sql| {
+        intake.index.write(|sql| {
             sql.execute("DELETE FROM lines WHERE part = ?", [part])?;
             sql.execute("DELETE FROM terms WHERE part = ?", [part])?;
             sql.execute("UPDATE parts SET last_line = NULL WHERE id = ?", [part])
@@ -43,7 +43,7 @@ pub(super) fn update(update: &Update, part: i64, path: &str) -> Result<()> {
             held.extend(hold(start, &latest));
         }
         if !latest.is_empty() && (is_end || held.len() >= HELD) {
-            write(update, part, &std::mem::take(&mut held), (start, fingerprint(&[&latest])))?;
+            write(intake, part, &std::mem::take(&mut held), (start, fingerprint(&[&latest])))?;
         }
         if is_end {
             return Ok(());
@@ -60,12 +60,12 @@ fn hold(start: u64, line: &[u8]) -> Option<Held> {
 }
 
 /// Another reader may be adding the same lines.
-fn write(update: &Update, part: i64, held: &[Held], (last_start, last_line): (u64, i64)) -> Result<()> {
-    update.index.write(|sql| {
+fn write(intake: &Intake, part: i64, held: &[Held], (last_start, last_line): (u64, i64)) -> Result<()> {
+    intake.index.write(|sql| {
         let mut lines = sql.prepare_cached("INSERT OR IGNORE INTO lines VALUES (?, ?, ?, ?, ?, ?, ?)")?;
         let mut terms = sql.prepare_cached("INSERT OR IGNORE INTO terms VALUES (?, ?, ?, ?)")?;
         for run in held.chunk_by(|one, next| one.honeypot == next.honeypot) {
-            let honeypot = update.honeypot(sql, run.first().map_or("", |line| &line.honeypot))?;
+            let honeypot = intake.honeypot(sql, run.first().map_or("", |line| &line.honeypot))?;
             for Held { start, time, term, event, .. } in run {
                 lines.execute((part, *start as i64, time, term.kind as u8, term.id, honeypot, event))?;
                 terms.execute((part, term.id, &term.name, &term.detail))?;

@@ -1,12 +1,13 @@
 //! The reader's index of all the stores that it reads: one SQLite file on its own disk. The stores stay the truth, so
 //! to lose it costs only time.
 
+pub(super) mod intake;
 mod journal;
 pub(super) mod overview;
 pub(super) mod scope;
 pub(super) mod search;
 mod sessions;
-pub(super) mod update;
+mod update;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -14,9 +14,15 @@ use crate::review::totals::{Ranking, SHOWN, Totals, Visit};
 type Rankings = [Ranking<i64>; 5];
 
 pub(in crate::review) fn build(scope: &Scope, since: Option<Time>) -> Result<Overview> {
-    let (mut totals, mut rankings, mut met) = (Totals::new(since), Rankings::default(), HashSet::new());
-    for part in scope.journals.iter().filter(|part| since.is_none_or(|since| part.date.to_string() >= since.date())) {
-        count_lines(scope, part, &mut totals, &mut rankings, &mut met).indexed()?;
+    let (mut totals, mut rankings) = (Totals::new(since), Rankings::default());
+    let mut journals: Vec<_> = scope.journals.iter().collect();
+    journals.retain(|part| since.is_none_or(|since| part.date.to_string() >= since.date()));
+    journals.sort_by_key(|part| part.date);
+    // Two stores, or one that was exported from two, may have the same line. Both have it under its date.
+    let mut met = HashSet::new();
+    for day in journals.chunk_by(|one, next| one.date == next.date) {
+        met.clear();
+        day.iter().try_for_each(|part| count_lines(scope, part, &mut totals, &mut rankings, &mut met)).indexed()?;
     }
     scope.each_session("row, started, script, sealed, captures, bait_reads, terms", "sessions", &mut |_, row| {
         let number = |column| row.get::<_, i64>(column).map(|number| number as u64);
@@ -53,10 +59,10 @@ fn count_lines(
     let mut rows = query.query([part.id])?;
     while let Some(row) = rows.next()? {
         let honeypot: i64 = row.get(0)?;
-        let Some(is_shared) = scope.is_shared(honeypot) else { continue };
         let kind = usize::from(row.get::<_, u8>(2)?);
         if let Some((kind, ranking)) = Kind::ALL.get(kind).zip(rankings.get_mut(kind))
-            && (!is_shared || met.insert(row.get::<_, i64>(4)? ^ honeypot))
+            && scope.honeypots.contains_key(&honeypot)
+            && met.insert(row.get::<_, i64>(4)? ^ honeypot)
             && totals.line(row.get(1)?, *kind)
         {
             ranking.add(row.get(3)?, part.id);

@@ -53,7 +53,7 @@ impl<'a> Scope<'a> {
     }
 
     /// `None` for a Honeypot that is not asked about, and otherwise whether its evidence may be there twice.
-    pub(super) fn is_shared(&self, honeypot: i64) -> Option<bool> {
+    fn is_shared(&self, honeypot: i64) -> Option<bool> {
         self.honeypots.get(&honeypot).map(|(_, members)| members.len() > 1)
     }
 

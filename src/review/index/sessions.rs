@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::civil::Date;
 use rusqlite::{Connection, params};
 
-use super::update::Update;
+use super::intake::Intake;
 use crate::event::Reason;
 use crate::evidence::read::is_session_id;
 use crate::review::feed::{Digest, Digested, Feed, Stamped, Term};
@@ -24,15 +24,15 @@ const TERMS: usize = 500_000;
 type Stamps = HashMap<u64, Option<i64>>;
 
 /// Returns whether every session that is listed could be read. One that has only just begun cannot.
-pub(super) fn update(update: &Update, part: i64, date: Date, only_unsettled: bool) -> Result<bool> {
+pub(super) fn update(intake: &Intake, part: i64, date: Date, only_unsettled: bool) -> Result<bool> {
     let known = |condition: &str| {
         let query = format!("SELECT id, stamp FROM sessions WHERE part = ? AND {condition}");
-        update.index.rows(&query, [part], |row| Ok((row.get::<_, i64>(0)? as u64, row.get(1)?))).map(Stamps::from_iter)
+        intake.index.rows(&query, [part], |row| Ok((row.get::<_, i64>(0)? as u64, row.get(1)?))).map(Stamps::from_iter)
     };
     let mut due = known("settled = 0")?;
     if !only_unsettled {
         let mut gone = known("settled = 1")?;
-        for (count, session) in update.client.fed::<Stamped>(Feed::Day { date })?.enumerate() {
+        for (count, session) in intake.client.fed::<Stamped>(Feed::Day { date })?.enumerate() {
             let Stamped { name, stamp } = session?;
             if count >= SESSIONS {
                 return Err(Error::Remote(format!("it has over {SESSIONS} sessions on {date}")));
@@ -42,23 +42,23 @@ pub(super) fn update(update: &Update, part: i64, date: Date, only_unsettled: boo
                 due.insert(id, stamp);
             }
         }
-        remove(update, part, &gone)?;
+        remove(intake, part, &gone)?;
     }
     let mut ids: Vec<_> = due.keys().copied().collect();
     // In the order of the table's key, so that a day is later read straight through.
     ids.sort_unstable_by_key(|id| *id as i64);
     for batch in ids.chunks(BATCH) {
-        read(update, part, Feed::Digests { date, ids: batch.into() }, &mut due)?;
-        update.watcher.read(batch.len());
+        read(intake, part, Feed::Digests { date, ids: batch.into() }, &mut due)?;
+        intake.watcher.read(batch.len());
     }
-    remove(update, part, &due)?;
+    remove(intake, part, &due)?;
     Ok(due.is_empty())
 }
 
-fn remove(update: &Update, part: i64, sessions: &Stamps) -> Result<()> {
+fn remove(intake: &Intake, part: i64, sessions: &Stamps) -> Result<()> {
     match sessions.is_empty() {
         true => Ok(()),
-        false => update.index.write(|sql| sessions.keys().try_for_each(|id| delete(sql, part, *id))),
+        false => intake.index.write(|sql| sessions.keys().try_for_each(|id| delete(sql, part, *id))),
     }
 }
 
@@ -67,8 +67,8 @@ fn delete(sql: &Connection, part: i64, id: u64) -> rusqlite::Result<()> {
 }
 
 /// Takes each session that comes out of `due`. One that was not asked for is passed over.
-fn read(update: &Update, part: i64, feed: Feed, due: &mut Stamps) -> Result<()> {
-    let (mut lines, mut terms, mut held, mut written) = (update.client.feed_lines(feed)?, Vec::new(), Vec::new(), 0);
+fn read(intake: &Intake, part: i64, feed: Feed, due: &mut Stamps) -> Result<()> {
+    let (mut lines, mut terms, mut held, mut written) = (intake.client.feed_lines(feed)?, Vec::new(), Vec::new(), 0);
     loop {
         let line = lines.parsed::<Digested>()?;
         let is_end = line.is_none();
@@ -83,9 +83,9 @@ fn read(update: &Update, part: i64, feed: Feed, due: &mut Stamps) -> Result<()> 
         }
         if !held.is_empty() && (is_end || lines.offset() - written > HELD) {
             let add = |sql: &Connection, (stamp, digest, terms): (_, Box<Digest>, Vec<Term>)| {
-                insert(sql, (part, stamp, update.honeypot(sql, &digest.honeypot)?), &digest, &terms)
+                insert(sql, (part, stamp, intake.honeypot(sql, &digest.honeypot)?), &digest, &terms)
             };
-            update.index.write(|sql| held.drain(..).try_for_each(|session| add(sql, session)))?;
+            intake.index.write(|sql| held.drain(..).try_for_each(|session| add(sql, session)))?;
             written = lines.offset();
         }
         if is_end {

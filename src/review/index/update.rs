@@ -3,38 +3,19 @@
 use std::collections::HashMap;
 
 use jiff::civil::Date;
-use rusqlite::Connection;
 
-use super::{Index, journal, sessions};
+use super::intake::Intake;
+use super::{journal, sessions};
 use crate::evidence::format::{JOURNAL, SESSIONS};
 use crate::evidence::read::{is_date, is_evidence};
-use crate::review::client::Client;
-use crate::review::feed::{Feed, Stamped, clip, fingerprint};
+use crate::review::feed::{Feed, Stamped};
 use crate::review::{Error, Result};
 
 /// Days and journal files of one store.
 const PARTS: usize = 200_000;
-/// A namespace, a slash and a name.
-const HONEYPOT_BYTES: usize = 127;
 
-/// Is told of days and journal files that have to be read.
-pub(crate) trait Watcher: Send + Sync {
-    fn found(&self, _parts: usize) {}
-    fn read(&self, _sessions: usize) {}
-    fn finished(&self, _parts: usize) {}
-}
-
-pub(in crate::review) struct Update<'a> {
-    pub index: &'a Index,
-    pub store: i64,
-    pub client: &'a Client,
-    /// Where it is known whose store this is, its evidence cannot claim to be another's.
-    pub honeypot: Option<&'a str>,
-    pub watcher: &'a dyn Watcher,
-}
-
-impl Update<'_> {
-    pub fn run(&self) -> Result<()> {
+impl Intake<'_> {
+    pub fn update(&self) -> Result<()> {
         let known = "SELECT path, id, stamp, EXISTS (SELECT 1 FROM sessions WHERE part = parts.id AND settled = 0)
                      FROM parts WHERE store = ?";
         let known =
@@ -77,13 +58,5 @@ impl Update<'_> {
         };
         let note = "UPDATE parts SET stamp = ?3 WHERE store = ?1 AND path = ?2 AND stamp IS NOT ?3";
         self.index.write(|sql| sql.execute(note, (self.store, path, stamp.filter(|_| is_whole)))).map(drop)
-    }
-
-    /// The number of the Honeypot that evidence belongs to, which says that it is `claimed`'s.
-    pub(super) fn honeypot(&self, sql: &Connection, claimed: &str) -> rusqlite::Result<i64> {
-        let name = clip(self.honeypot.unwrap_or(claimed), HONEYPOT_BYTES);
-        let id = fingerprint(&[name.as_bytes()]);
-        sql.prepare_cached("INSERT OR IGNORE INTO honeypots VALUES (?, ?, ?)")?.execute((self.store, id, name))?;
-        Ok(id)
     }
 }

@@ -6,8 +6,8 @@ use std::time::UNIX_EPOCH;
 
 use jiff::civil::Date;
 
+use super::each::write_each;
 use super::summary::summarise;
-use super::write_each;
 use crate::evidence::format::SESSIONS;
 use crate::evidence::read::{Place, Volume};
 use crate::recorder::tripwires::readings;

@@ -2,6 +2,7 @@
 
 mod archive;
 mod digests;
+mod each;
 mod events;
 mod follow;
 mod list;
@@ -22,12 +23,12 @@ pub use archive::unpack;
 pub(super) use events::Head;
 pub use events::Seen;
 
+use self::each::write_each;
 use self::locate::locate;
 use super::feed::{Feed, Pick};
 use super::filter::Filter;
 use super::request::Request;
-use super::{Error, Result, parallel, write_line};
-use crate::evidence::bucket::shelf::AT_ONCE;
+use super::{Error, Result, write_line};
 use crate::evidence::format::{Frame, FrameKind, RECORDING};
 use crate::evidence::read::{Place, Volume, is_evidence};
 
@@ -111,24 +112,6 @@ fn answer(
         Request::Archive { filter } => archive::write(volume, &select(&filter)?, &filter, out),
         Request::Verify { place } => seals::write(volume, place, out),
     }
-}
-
-/// Writes something for each item, in their order. A bucket, which is mostly waited for, is asked for several at once.
-fn write_each<T: Sync>(
-    volume: &Volume,
-    items: &[T],
-    out: &mut dyn Write,
-    write: impl Fn(&T, &mut dyn Write) -> Result<()> + Sync,
-) -> Result<()> {
-    if volume.shelf().is_none() {
-        return items.iter().try_for_each(|item| write(item, out));
-    }
-    let written = |item: &T| {
-        let mut bytes = Vec::new();
-        write(item, &mut bytes).map(|()| bytes)
-    };
-    let mut all = items.chunks(4 * AT_ONCE).flat_map(|items| parallel::map(items, AT_ONCE, written));
-    all.try_for_each(|bytes| Ok(out.write_all(&bytes?)?))
 }
 
 fn excerpts(volume: &Volume, place: &Place, limit: u64, out: &mut dyn Write) -> Result<()> {

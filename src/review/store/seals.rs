@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::sync::Mutex;
 
-use super::write_each;
+use super::each::write_each;
 use crate::Locked;
 use crate::evidence::format::{FILES, SEAL, SEALED, Seal};
 use crate::evidence::hash::{is_sha256, sha256_of};

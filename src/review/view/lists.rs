@@ -76,10 +76,3 @@ impl View {
         Ok((member.ok_or_else(|| Error::NotFound(format!("no store has {}", place.session)))?, place))
     }
 }
-
-/// A list that one store has made by itself.
-pub(super) fn relay(member: &Member, filter: &Filter, page: Page, out: &mut dyn Write) -> Result<()> {
-    let (total, mut sessions) = member.client.sessions(filter.clone(), page)?;
-    write_line(out, &Total { total })?;
-    sessions.try_for_each(|listed| write_line(out, &Row::new(listed?, member.honeypot.as_deref().unwrap_or_default())))
-}

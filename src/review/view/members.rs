@@ -8,7 +8,7 @@ use crate::Locked;
 use crate::event::for_terminal;
 use crate::evidence::bucket::shelf::Shelf;
 use crate::review::client::Client;
-use crate::review::index::update::{Update, Watcher};
+use crate::review::index::intake::{Intake, Watcher};
 use crate::review::index::{self, Home, Index};
 use crate::review::{Error, Result, parallel};
 
@@ -133,7 +133,7 @@ impl Members {
         self.each(|_, Member { address, honeypot, client, .. }| {
             let index = &home.open()?;
             let (store, honeypot) = (index.store(address)?, honeypot.as_deref());
-            Update { index, store, client, honeypot, watcher: &*self.observer }.run().map(|()| store)
+            Intake { index, store, client, honeypot, watcher: &*self.observer }.update().map(|()| store)
         })
     }
 

@@ -14,14 +14,15 @@ use std::sync::OnceLock;
 
 pub(crate) use members::{Member, Members, Observer};
 
+use super::filter::Filter;
+pub(crate) use super::index::intake::Watcher;
 use super::index::scope::Scope;
-pub(crate) use super::index::update::Watcher;
 use super::index::{self, Home, overview};
-use super::request::Request;
+use super::request::{Page, Request, Row, Total};
 use super::{Error, Result, write_line};
 use crate::evidence::format::SESSIONS;
 
-/// What narrows a view beside a [`Filter`](super::filter::Filter), which is released and so cannot grow.
+/// What narrows a view beside a [`Filter`], which is released and so cannot grow.
 #[derive(Clone, Default, PartialEq, serde::Deserialize)]
 pub(crate) struct Narrowing {
     /// As `namespace/name`.
@@ -89,7 +90,7 @@ impl View {
         match (answered, self.members.only()) {
             // One store can answer by itself, where there is no index or its listener is too old to feed one.
             (Err(Error::NotFound(_)), Some(only)) if *narrowing == Narrowing::default() => match request {
-                Request::Sessions { filter, page } => lists::relay(only, filter, *page, out),
+                Request::Sessions { filter, page } => relay_list(only, filter, *page, out),
                 _ => relay(only, request.clone(), out),
             },
             (answered, _) => answered,
@@ -165,4 +166,11 @@ impl View {
 
 fn relay(member: &Member, request: Request, out: &mut dyn Write) -> Result<()> {
     Ok(io::copy(&mut member.client.bytes(request)?, out).map(drop)?)
+}
+
+/// A list that one store has made by itself.
+fn relay_list(member: &Member, filter: &Filter, page: Page, out: &mut dyn Write) -> Result<()> {
+    let (total, mut sessions) = member.client.sessions(filter.clone(), page)?;
+    write_line(out, &Total { total })?;
+    sessions.try_for_each(|listed| write_line(out, &Row::new(listed?, member.honeypot.as_deref().unwrap_or_default())))
 }

@@ -15,8 +15,7 @@ use tokio::runtime::Runtime;
 use super::*;
 use crate::Locked;
 use crate::review::client::Client;
-use crate::review::filter::Filter;
-use crate::review::request::{Order, Page};
+use crate::review::request::Order;
 use crate::review::store::Store;
 
 const DAY: &str = "sessions/2026-12-25";
@@ -183,7 +182,8 @@ fn a_honeypot_in_two_stores_counts_once_and_two_honeypots_count_twice() {
     let (both, _) = view(vec![local(other.path()), local(whole.path())], Some(index.path()));
     let count =
         |client: &Client, name: &str| answer(client, Request::Overview { since: None })[0][name].as_u64().unwrap();
-    let narrowed = both.clone().narrowed(Narrowing { honeypot: Some("default/other".into()), password: None }).unwrap();
+    let narrowed =
+        both.clone().narrowed(Narrowing { honeypot: Some("e2e-8e30ff80/other".into()), password: None }).unwrap();
     for name in ["sessions", "connections", "logins", "captures"] {
         assert_eq!([count(&both, name), count(&narrowed, name)], [2 * count(&alone, name), count(&alone, name)]);
     }

@@ -101,6 +101,18 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+def certified(host, names, folder):
+    """A new authority's PEM, and a server's TLS context with a certificate from it."""
+    new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    run(*new, "-subj", "/CN=Corp CA", "-keyout", "ca.key", "-out", "ca.crt", cwd=folder)
+    alternatives = ",".join([f"IP:{host}", *(f"DNS:{name}" for name in names)])
+    leaf = ["-addext", f"subjectAltName={alternatives}", "-addext", "basicConstraints=CA:FALSE", "-subj", "/CN=server"]
+    run(*new, *leaf, "-CA", "ca.crt", "-CAkey", "ca.key", "-keyout", "key", "-out", "crt", cwd=folder)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "crt", folder / "key")
+    return (folder / "ca.crt").read_text(), context
+
+
 class Services(ThreadingHTTPServer):
     """`posts[service]` has what each post shows, its body, and where it came from. `authority` is the CA's PEM."""
 
@@ -110,28 +122,7 @@ class Services(ThreadingHTTPServer):
         self.gates = {name: threading.Event() for name in PATHS}
         for gate in self.gates.values():
             gate.set()
-        new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
-        run(*new, "-subj", "/CN=Corp CA", "-keyout", "ca.key", "-out", "ca.crt", cwd=folder)
-        alternatives = ",".join([f"IP:{host}", *(f"DNS:{name}" for name in names)])
-        leaf = ["-addext", f"subjectAltName={alternatives}", "-addext", "basicConstraints=CA:FALSE"]
-        run(
-            *new,
-            *leaf,
-            "-subj",
-            "/CN=hooks",
-            "-CA",
-            "ca.crt",
-            "-CAkey",
-            "ca.key",
-            "-keyout",
-            "key",
-            "-out",
-            "crt",
-            cwd=folder,
-        )
-        self.authority = (folder / "ca.crt").read_text()
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(folder / "crt", folder / "key")
+        self.authority, context = certified(host, names, folder)
         self.socket = context.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 

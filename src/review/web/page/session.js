@@ -156,7 +156,8 @@ function files({ timeline }) {
   const captures = timeline.filter((item) => item.event_type === "file.captured");
   const rows = new Rows("ul.files", (file) =>
     h("li", h("code", file.path === "-" ? "piped input" : file.path),
-      h("p.about", download(file.sha256), h("span", size(file.size)), h("span", file.file_type), file.truncated && h("span.tag.alarm", "cut short"))));
+      h("p.about", download(file.sha256), h("span", size(file.size)), h("span", file.file_type), file.truncated && h("span.tag.alarm", "cut short"),
+        h("a", { href: link("/sessions", { hash: file.sha256 }) }, "Sessions with it"))));
   return captures.length > 0 && card("Files", h("span.quiet", "may be malware"), rows.show(captures));
 }
 
