@@ -1,65 +1,123 @@
 #!/usr/bin/env python3
-"""Times lists and searches over a large store of made-up sessions, which it writes first and deletes after."""
+"""Times lists, searches and the overview across large stores of made-up sessions, which it writes in memory."""
 
 import argparse
-import resource
+import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from urllib.request import urlopen
 
 import made_up_store
 
-TARGET_SECONDS = 1.0
+TARGET_SECONDS, TARGET_MIB = 1.0, 256
+DAYS, RUNS = 29, 7
+MEMORY = "/dev/shm"
 
 
-def measure(argv: list[str]) -> tuple[float, int]:
-    """Seconds, and the lines printed."""
-    began = time.perf_counter()
-    done = subprocess.run(argv, check=True, capture_output=True)
-    return time.perf_counter() - began, len(done.stdout.splitlines())
+def name(number: int) -> str:
+    return f"hp{number}"
+
+
+def fill_one(sessions: int, root: Path, honeypot: str) -> tuple[str, str]:
+    odd = made_up_store.fill(made_up_store.create(root), sessions, DAYS, honeypot)
+    return odd.id, odd.indicators["hashes"][0]
+
+
+def fill(roots: list[Path], sessions: int) -> tuple[str, str]:
+    """Shares the sessions out. Returns the id of one that is like few others, and the hash of its file."""
+    with ProcessPoolExecutor() as pool:
+        return [*pool.map(partial(fill_one, sessions // len(roots)), roots, map(name, range(len(roots))))][0]
+
+
+class Reader:
+    """Runs `skep` on one source, with an index of its own."""
+
+    def __init__(self, skep: str, source: list[str], index: str, environment: dict[str, str]) -> None:
+        self.skep, self.source, self.environment = skep, source, {**environment, "SKEP_INDEX_DIR": index}
+        self.most_memory = 0.0
+
+    @contextmanager
+    def running(self, *args: str) -> Iterator[subprocess.Popen[str]]:
+        argv = [self.skep, *args, *self.source]
+        with (
+            tempfile.TemporaryFile("w+") as told,
+            subprocess.Popen(argv, env=self.environment, stdout=subprocess.PIPE, stderr=told, text=True) as process,
+        ):
+            yield process
+            _, status, usage = os.wait4(process.pid, 0)
+            self.most_memory = max(self.most_memory, usage.ru_maxrss / 1024)
+            told.seek(0)
+            if "left out" in (words := told.read()) or status:
+                sys.exit(f"{' '.join(args)} failed: {words}")
+
+    def sessions(self, *query: str) -> float:
+        began = time.perf_counter()
+        with self.running("sessions", *query) as process:
+            if len([*(process.stdout or [])]) < 2:
+                sys.exit(f"{query} found nothing")
+        return time.perf_counter() - began
+
+    def overviews(self) -> list[float]:
+        with self.running("ui", "--port", "0") as process:
+            url, times = next(iter(process.stdout or [])).strip(), []
+            for _ in range(RUNS):
+                began = time.perf_counter()
+                with urlopen(f"{url}api/overview") as answer:
+                    answer.read()
+                times.append(time.perf_counter() - began)
+            os.kill(process.pid, signal.SIGINT)
+        return times
+
+
+def measure(skep: str, source: list[str], odd: tuple[str, str], environment: dict[str, str] | None = None) -> bool:
+    """Prints a table, and returns whether the targets hold."""
+    queries = [
+        [],
+        ["--group"],
+        ["--since", "1d"],
+        [odd[0][:8]],
+        ["--source", "203.0.113.0/24"],
+        ["--password", "letmein"],
+        ["--command", "needle"],
+        ["--hash", odd[1][:12]],
+        ["--search", "haystack"],
+    ]
+    with tempfile.TemporaryDirectory() as index:
+        reader = Reader(skep, source, index, environment or dict(os.environ))
+        print(f"The first list, which builds the index: {reader.sessions():.1f} s, {reader.most_memory:.0f} MiB")
+        print(f"The index: {sum(path.stat().st_size for path in Path(index).iterdir()) / 2**20:.0f} MiB")
+        times = {" ".join(["sessions", *query]): [reader.sessions(*query) for _ in range(RUNS)] for query in queries}
+        times["the overview of all time"] = reader.overviews()
+    print(f"{'':34} {'median':>8} {'slowest':>8}")
+    for label, seconds in times.items():
+        print(f"{label:34} {statistics.median(seconds):7.2f}s {max(seconds):7.2f}s")
+    holds = max(map(statistics.median, times.values())) <= TARGET_SECONDS and reader.most_memory <= TARGET_MIB
+    print(f"The most memory of any run: {reader.most_memory:.0f} MiB")
+    print(f"The targets of {TARGET_SECONDS:.0f} s and {TARGET_MIB} MiB {'hold' if holds else 'are MISSED'}.", flush=True)
+    return holds
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--skep", default="skep", help="an optimised build")
-    parser.add_argument("--sessions", type=int, default=100_000)
-    parser.add_argument("--days", type=int, default=30)
-    parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--sessions", type=int, default=200_000, help="in all")
+    parser.add_argument("--honeypots", type=int, default=20)
     options = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as folder:
-        print(f"Writing {options.sessions:,} sessions over {options.days} days...", flush=True)
-        store = made_up_store.create(Path(folder))
-        odd = made_up_store.fill(store, options.sessions, options.days)
-        sessions = [options.skep, "sessions", "--dir", folder]
-        print(f"The first list, which builds the index: {measure(sessions)[0]:.2f} s")
-        print(f"The index: {sum(path.stat().st_size for path in store.glob('index/*')) / 2**20:.0f} MiB\n")
-
-        print(f"{'skep sessions':34} {'rows':>5} {'median':>8} {'slowest':>8}")
-        slowest_median = 0.0
-        for query in [
-            [],
-            ["--group"],
-            ["--since", "1d"],
-            [odd.id[:6]],
-            ["--source", "203.0.113.0/24"],
-            ["--command", "needle"],
-            ["--hash", odd.indicators["hashes"][0][:12]],
-            ["--search", "haystack"],
-        ]:
-            runs = [measure(sessions + query) for _ in range(options.runs)]
-            seconds, rows = [each for each, _ in runs], runs[0][1] - 1
-            if rows < 1:
-                sys.exit(f"{query} found nothing")
-            slowest_median = max(slowest_median, statistics.median(seconds))
-            print(f"{' '.join(query):34} {rows:5} {statistics.median(seconds):7.2f}s {max(seconds):7.2f}s", flush=True)
-    print(f"\nThe most memory of any run: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MiB")
-    met = slowest_median <= TARGET_SECONDS
-    print(f"\nThe target of {TARGET_SECONDS:.0f} s is {'met' if met else 'missed'}.")
-    return 0 if met else 1
+    with tempfile.TemporaryDirectory(dir=MEMORY) as folder:
+        print(f"Writing {options.sessions:,} sessions of {options.honeypots} Honeypots...", flush=True)
+        roots = [Path(folder, name(number)) for number in range(options.honeypots)]
+        odd = fill(roots, options.sessions)
+        return 0 if measure(options.skep, [f"--dir={root}" for root in roots], odd) else 1
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import pytest
 from support import SOURCES, Evidence, apply, get, kubectl, lab, run, until
 from support.lab import LAB_DIR, pid_on_node
 from support.mcp import Mcp
+from support.volumes import real_volume
 
 MIB = 2**20
 OTHER, FLOOD, NOISY = SOURCES[1:4]
@@ -99,25 +100,6 @@ def test_connections_that_are_open_already_are_held_to_the_allowance_too(honeypo
     journalled = sum(len(json.dumps(event)) for event in hp.evidence.journal(src_ip=FLOOD))
     assert 0.9 < journalled / (64 * MIB / 128) < 1.1
     assert other.path.exists() and not hp.evidence.journal("evidence.removed")
-
-
-@contextmanager
-def real_volume(namespace, options):
-    """Makes the claim `tiny`, on a tmpfs. Gives its path on the node, and its evidence."""
-    request = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "5Gi"}}}
-    apply(
-        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "tiny"}, "spec": request},
-        namespace=namespace,
-    )
-    kubectl("-n", namespace, "wait", "pvc/tiny", "--for=jsonpath={.status.phase}=Bound", "--timeout=90s")
-    uid = get("-n", namespace, "pvc", "tiny")["metadata"]["uid"]
-    path = LAB_DIR / "run/volumes" / f"{namespace}_tiny_{uid}"
-    lab("node", "mount", "-t", "tmpfs", "-o", f"{options},mode=777", "tiny", path)
-    try:
-        node = run("pgrep", "-P", (LAB_DIR / "run/node.pid").read_text().strip()).stdout.strip()
-        yield path, Evidence(Path(f"/proc/{node}/root{path}"))
-    finally:
-        lab("node", "umount", "--lazy", path)
 
 
 def test_twenty_programs_that_read_nothing_cost_no_evidence(honeypots):
