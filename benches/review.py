@@ -35,7 +35,8 @@ def fill_one(sessions: int, root: Path, honeypot: str) -> tuple[str, str]:
 def fill(roots: list[Path], sessions: int) -> tuple[str, str]:
     """Shares the sessions out. Returns the id of one that is like few others, and the hash of its file."""
     with ProcessPoolExecutor() as pool:
-        return [*pool.map(partial(fill_one, sessions // len(roots)), roots, map(name, range(len(roots))))][0]
+        odd, *_ = pool.map(partial(fill_one, sessions // len(roots)), roots, map(name, range(len(roots))))
+    return odd
 
 
 class Reader:
@@ -102,7 +103,9 @@ def measure(skep: str, source: list[str], odd: tuple[str, str], environment: dic
         print(f"{label:34} {statistics.median(seconds):7.2f}s {max(seconds):7.2f}s")
     holds = max(map(statistics.median, times.values())) <= TARGET_SECONDS and reader.most_memory <= TARGET_MIB
     print(f"The most memory of any run: {reader.most_memory:.0f} MiB")
-    print(f"The targets of {TARGET_SECONDS:.0f} s and {TARGET_MIB} MiB {'hold' if holds else 'are MISSED'}.", flush=True)
+    print(
+        f"The targets of {TARGET_SECONDS:.0f} s and {TARGET_MIB} MiB {'hold' if holds else 'are MISSED'}.", flush=True
+    )
     return holds
 
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,8 @@ const STATE: &str = "state.json";
 pub(crate) struct State {
     /// Names the volume in the bucket; empty until it is first saved.
     pub volume: String,
+    /// The server that has the copy.
+    pub server: String,
     /// By path.
     pub journals: BTreeMap<String, Copied>,
     pub progress: Progress,
@@ -62,28 +64,46 @@ impl Archived {
         let _ = fs::remove_file(folder(root).join(CURRENT));
     }
 
-    /// Returns the volume's name in the bucket.
-    pub fn begin(&self) -> io::Result<String> {
+    /// The volume's name on `server`. Another server than the last has nothing, so there it gets a new one.
+    pub fn name_on(&self, server: &str) -> String {
+        let state = self.state.locked();
+        if state.server == server && !state.volume.is_empty() { state.volume.clone() } else { crate::random_id(6) }
+    }
+
+    /// Under a new name, nothing counts as archived.
+    pub fn begin(&self, server: &str, volume: &str) -> io::Result<()> {
+        let mut state = self.state.locked();
+        let mut next = state.clone();
         fs::create_dir_all(&self.dir)?;
-        self.change(|state| {
-            state.progress.since.get_or_insert_with(Time::now);
-            if state.volume.is_empty() {
-                state.volume = crate::random_id(6);
-            }
-        })?;
-        private::save(&folder(&self.root).join(CURRENT), &self.dir.file_name().and_then(|name| name.to_str()))?;
-        Ok(self.state().volume)
+        if state.volume != volume {
+            let mut lists = fs::read_dir(&self.dir)?.flatten().filter(|entry| entry.file_name() != STATE);
+            lists.try_for_each(|list| fs::remove_file(list.path()))?;
+            next = State { volume: volume.into(), server: server.into(), ..State::default() };
+        }
+        next.progress.since.get_or_insert_with(Time::now);
+        self.save(&mut state, next)?;
+        private::save(&folder(&self.root).join(CURRENT), &self.dir.file_name().and_then(|name| name.to_str()))
     }
 
     pub fn state(&self) -> State {
         self.state.locked().clone()
     }
 
-    /// The change holds only once it is on the disk.
-    pub fn change(&self, change: impl FnOnce(&mut State)) -> io::Result<()> {
-        let mut state = self.state.locked();
+    /// What was copied under an earlier name of the volume must not be noted.
+    fn state_of(&self, volume: &str) -> io::Result<MutexGuard<'_, State>> {
+        let state = Some(self.state.locked()).filter(|state| state.volume == volume);
+        state.ok_or_else(|| io::Error::other("the archive has moved to another server"))
+    }
+
+    pub fn change(&self, volume: &str, change: impl FnOnce(&mut State)) -> io::Result<()> {
+        let mut state = self.state_of(volume)?;
         let mut next = state.clone();
         change(&mut next);
+        self.save(&mut state, next)
+    }
+
+    /// A change holds only once it is on the disk.
+    fn save(&self, state: &mut State, next: State) -> io::Result<()> {
         if next != *state {
             let (draft, path) = (self.dir.join("state.new"), self.dir.join(STATE));
             fs::write(&draft, serde_json::to_vec(&next)?)?;
@@ -101,7 +121,8 @@ impl Archived {
         String::from_utf8_lossy(&list).lines().filter_map(|id| u64::from_str_radix(id, 16).ok()).collect()
     }
 
-    pub fn add_session(&self, place: &Place) -> io::Result<()> {
+    pub fn add_session(&self, volume: &str, place: &Place) -> io::Result<()> {
+        let _held = self.state_of(volume)?;
         Appender::open(&self.dir.join(&place.date))?.append(format!("{}\n", place.session).as_bytes())
     }
 
@@ -110,7 +131,7 @@ impl Archived {
     }
 
     /// Forgets the days and journal files before `date` that the volume no longer has.
-    pub fn prune(&self, date: &str) -> io::Result<()> {
+    pub fn prune(&self, volume: &str, date: &str) -> io::Result<()> {
         let is_kept = |path: &str| {
             path.split_once('/').is_some_and(|(_, name)| name >= date)
                 || self.root.join(path).try_exists().unwrap_or(true)
@@ -120,7 +141,7 @@ impl Archived {
                 fs::remove_file(entry.path())?;
             }
         }
-        self.change(|state| {
+        self.change(volume, |state| {
             state.journals.retain(|path, _| is_kept(path));
             state.progress.stamps.retain(|path, _| is_kept(path));
         })

@@ -29,8 +29,17 @@ use crate::Locked;
 use crate::event::{Event, for_terminal};
 use crate::evidence::read::{Lines, Place};
 
-/// A store that is silent for this long while it feeds the index counts as out of reach.
-const FEED_PATIENCE: Duration = Duration::from_secs(35);
+/// A store that is silent for this long counts as out of reach, unless it is at work.
+const PATIENCE: Duration = Duration::from_secs(35);
+const PING_PATIENCE: Duration = Duration::from_secs(10);
+
+/// How long an answer may fall silent.
+#[derive(Clone, Copy, PartialEq)]
+enum Silence {
+    Short,
+    /// As for a search through a large store: for as long as the pod answers pings.
+    Long,
+}
 
 /// Opens a connection to a [`serve`](super::serve), or says why it cannot.
 pub type Dial = Box<dyn Fn() -> BoxFuture<'static, Result<DuplexStream, String>> + Send + Sync>;
@@ -82,7 +91,7 @@ impl Client {
             None => vec![self],
         };
         let ping = async |client: &Self| match &client.target {
-            Target::Remote(remote) => remote.exchange(PING, Bytes::new(), &Pipe::new().0, Duration::MAX).await,
+            Target::Remote(remote) => remote.exchange(PING, Bytes::new(), &Pipe::new().0, Silence::Short).await,
             _ => Ok(()),
         };
         futures::future::join_all(clients.into_iter().map(ping).collect::<Vec<_>>()).await.into_iter().collect()
@@ -92,7 +101,7 @@ impl Client {
         match self.target.clone() {
             Target::Local(store) => Pipe::spawn(&self.runtime, move |out| store.answer(request, out)).begun(),
             Target::View(view, by) => Pipe::spawn(&self.runtime, move |out| view.answer(&by, request, out)).begun(),
-            Target::Remote(remote) => self.post(remote, ASK, serde_json::to_vec(&request)?, Duration::MAX),
+            Target::Remote(remote) => self.post(remote, ASK, serde_json::to_vec(&request)?, Silence::Long),
         }
     }
 
@@ -102,8 +111,8 @@ impl Client {
             Target::Local(store) => Pipe::spawn(&self.runtime, move |out| store.feed(feed, out)).begun(),
             Target::View(..) => Err(Error::Invalid("a view feeds no other".into())),
             Target::Remote(remote) => {
-                let patience = if matches!(feed, Feed::Picked { .. }) { Duration::MAX } else { FEED_PATIENCE };
-                self.post(remote, FEED, serde_json::to_vec(&feed)?, patience).map_err(|error| match error {
+                let silence = if matches!(feed, Feed::Picked { .. }) { Silence::Long } else { Silence::Short };
+                self.post(remote, FEED, serde_json::to_vec(&feed)?, silence).map_err(|error| match error {
                     Error::NotFound(_) => Error::NotFound(
                         "its pod runs an earlier Skep, which can only be read alone and without --password".into(),
                     ),
@@ -121,10 +130,10 @@ impl Client {
         self.feed_lines(feed).map(parsed)
     }
 
-    fn post(&self, remote: Arc<Remote>, path: &'static str, body: Vec<u8>, patience: Duration) -> Result<Pipe> {
+    fn post(&self, remote: Arc<Remote>, path: &'static str, body: Vec<u8>, silence: Silence) -> Result<Pipe> {
         let (sender, pipe) = Pipe::new();
         self.runtime.spawn(async move {
-            if let Err(error) = remote.exchange(path, body.into(), &sender, patience).await {
+            if let Err(error) = remote.exchange(path, body.into(), &sender, silence).await {
                 let _ = sender.send(Err(error)).await;
             }
         });
@@ -185,9 +194,21 @@ struct Remote {
 }
 
 impl Remote {
-    async fn exchange(&self, path: &str, body: Bytes, sender: &Sender, patience: Duration) -> Result<()> {
-        let silent = |_| Error::Remote(format!("its pod has not answered for {} s", patience.as_secs()));
-        let (connection, response) = timeout(patience, self.send(path, body)).await.map_err(silent)??;
+    async fn wait<T>(&self, silence: Silence, work: impl Future<Output = T>) -> Result<T> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            if let Ok(outcome) = timeout(PATIENCE, &mut work).await {
+                return Ok(outcome);
+            }
+            let ping = timeout(PING_PATIENCE, self.send(PING, Bytes::new()));
+            if silence == Silence::Short || !matches!(ping.await, Ok(Ok(_))) {
+                return Err(Error::Remote(format!("its pod has not answered for {} s", PATIENCE.as_secs())));
+            }
+        }
+    }
+
+    async fn exchange(&self, path: &str, body: Bytes, sender: &Sender, silence: Silence) -> Result<()> {
+        let (connection, response) = self.wait(silence, self.send(path, body)).await??;
         let (status, mut body) = (response.status(), response.into_body());
         if status != StatusCode::OK {
             let message = Limited::new(body, 4096).collect().await.map(|body| for_terminal(&body.to_bytes()));
@@ -198,7 +219,7 @@ impl Remote {
                 _ => Error::Remote(message),
             });
         }
-        while let Some(frame) = timeout(patience, body.frame()).await.map_err(silent)? {
+        while let Some(frame) = self.wait(silence, body.frame()).await? {
             if let Ok(chunk) = frame.map_err(broken)?.into_data()
                 && sender.send(Ok(chunk)).await.is_err()
             {
@@ -240,4 +261,41 @@ impl Remote {
 
 fn broken(error: hyper::Error) -> Error {
     Error::Remote(format!("the port-forward to the evidence broke: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    /// Its pod answers pings and nothing else, for so long. Then it is frozen.
+    fn remote(alive: Duration) -> Remote {
+        let began = Instant::now();
+        let dial = move || {
+            let (ours, mut theirs) = tokio::io::duplex(4096);
+            tokio::spawn(async move {
+                let mut request = [0; 13];
+                theirs.read_exact(&mut request).await.unwrap();
+                if request.ends_with(PING.as_bytes()) && began.elapsed() < alive {
+                    theirs.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await.unwrap();
+                }
+                sleep(Duration::from_secs(9999)).await;
+            });
+            async { Ok(ours) }.boxed()
+        };
+        Remote { dial: Box::new(dial), idle: Mutex::default() }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_answer_is_waited_for_only_while_its_pod_lives() {
+        for (silence, seconds) in [(Silence::Short, 35), (Silence::Long, 4 * 35 + 10)] {
+            let (remote, began) = (remote(Duration::from_secs(120)), Instant::now());
+            let error = remote.exchange(ASK, Bytes::new(), &Pipe::new().0, silence).await.unwrap_err();
+            assert!(error.to_string().contains("has not answered"), "{error}");
+            assert_eq!(began.elapsed().as_secs(), seconds);
+        }
+    }
 }

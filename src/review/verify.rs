@@ -11,6 +11,8 @@ use super::client::Client;
 use super::filter::hex_prefix;
 use super::request::{Fault, Problem, Request, Verdict};
 use crate::event::{Body, Event, Time, ecs, ocsf};
+use crate::evidence::bucket::layout::Progress;
+use crate::evidence::bucket::shelf::Shelf;
 use crate::evidence::format::{SEAL, SESSIONS};
 use crate::evidence::read::{Lines, Place};
 
@@ -81,21 +83,13 @@ struct CowrieSeal {
 
 /// `progress` gets the sessions done, and their total.
 pub fn verify(client: &Client, id: Option<&str>, log: Seals, progress: &dyn Fn(usize, usize)) -> Result<Report> {
-    verify_kept(client, Keeping::Volume, id, log, progress)
+    verify_kept(client, None, id, log, progress)
 }
 
-/// What may have taken a session away by right.
-#[derive(Clone, Copy)]
-pub(crate) enum Keeping {
-    /// Retention.
-    Volume,
-    /// Only a removal from the volume that the journal calls unarchived, or one from before copying began.
-    Archive { since: Option<Time> },
-}
-
+/// `shelf` is where the client's store lies, if that is in a bucket.
 pub(crate) fn verify_kept(
     client: &Client,
-    keeping: Keeping,
+    shelf: Option<&Shelf>,
     id: Option<&str>,
     log: Seals,
     progress: &dyn Fn(usize, usize),
@@ -104,6 +98,12 @@ pub(crate) fn verify_kept(
     for event in client.each(Request::Journal { types: vec!["session.closed".into()] })? {
         journal.note(event?);
     }
+    // After the journal and before the sessions, so that it covers every one that lags behind its line.
+    let progress_file = shelf.map(Shelf::progress).transpose()?.map(Option::unwrap_or_default);
+    let archive = progress_file.as_ref();
+    let is_coming = |session: &String, date: &String| {
+        archive.is_some_and(|archive| archive.waiting.contains(session) || archive.waiting.contains(date))
+    };
     let mut told = [journal.0, log.0];
     let mut place = None;
     if let Some(id) = id {
@@ -118,7 +118,11 @@ pub(crate) fn verify_kept(
         let mut verdict = verdict?;
         let [journal, log] = told.each_mut().map(|seals| seals.remove(&verdict.session));
         report.in_log += usize::from(log.is_some());
-        if let Some(told) = journal.into_iter().chain(log).find(|told| Some(&told.seal) != verdict.seal.as_ref()) {
+        let differs = |told: &Told| match &verdict.seal {
+            Some(seal) => *seal != told.seal,
+            None => !is_coming(&verdict.session, &told.date),
+        };
+        if let Some(told) = journal.into_iter().chain(log).find(differs) {
             let path = Place { date: told.date, session: verdict.session.clone() }.file(SEAL);
             verdict.problems.retain(|problem| !problem.path.ends_with(SEAL));
             let problem = if verdict.seal.is_some() { Fault::Altered } else { Fault::Missing };
@@ -134,13 +138,16 @@ pub(crate) fn verify_kept(
 
     // Asked last, since retention goes on meanwhile. A log may be older than the whole store, so only the journal counts.
     let [unseen, _] = told;
-    let is_unsealed = |verdict: &Verdict| matches!(keeping, Keeping::Archive { .. }) && verdict.seal.is_none();
+    let is_unsealed = |verdict: &Verdict| archive.is_some() && verdict.seal.is_none();
     let is_explained = unseen.is_empty() && !report.damaged.iter().any(is_unsealed);
-    let removed = if is_explained { HashSet::new() } else { removed(client, keeping)? };
+    let removed = if is_explained { HashSet::new() } else { removed(client, archive)? };
     // Retention took it while it was being copied.
     report.damaged.retain(|verdict| !(is_unsealed(verdict) && removed.contains(&verdict.session)));
     for (session, Told { date, .. }) in unseen {
-        if !removed.contains(&session) && !removed.contains(&date) {
+        if removed.contains(&session) || removed.contains(&date) {
+        } else if is_coming(&session, &date) {
+            report.open += 1;
+        } else {
             let path = Place { date, session: session.clone() }.dir();
             report.damaged.push(Verdict {
                 session,
@@ -152,15 +159,15 @@ pub(crate) fn verify_kept(
     Ok(report)
 }
 
-/// The sessions and dates that retention has removed.
-fn removed(client: &Client, keeping: Keeping) -> Result<HashSet<String>> {
+/// The sessions and dates that retention has removed. Of an archive, only those that it never had.
+fn removed(client: &Client, archive: Option<&Progress>) -> Result<HashSet<String>> {
     let mut removed = HashSet::new();
     let types = vec!["evidence.removed".into(), "evidence.unarchived".into()];
     for event in client.each::<Event>(Request::Journal { types })? {
         let Event { time, body, .. } = event?;
-        let path = match (body, keeping) {
-            (Body::EvidenceRemoved { path, .. }, Keeping::Volume) | (Body::EvidenceUnarchived { path, .. }, _) => path,
-            (Body::EvidenceRemoved { path, .. }, Keeping::Archive { since: Some(since) }) if time < since => path,
+        let path = match body {
+            Body::EvidenceUnarchived { path, .. } => path,
+            Body::EvidenceRemoved { path, .. } if archive.is_none_or(|archive| Some(time) < archive.since) => path,
             _ => continue,
         };
         if path.starts_with(SESSIONS) {

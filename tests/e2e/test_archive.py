@@ -5,6 +5,8 @@ import json
 import shutil
 import subprocess
 from collections import Counter
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import duckdb
 import made_up_store
@@ -13,6 +15,7 @@ import pytest
 from support import SOURCES, apply, kubectl, run, skep, until
 from support.bucket import URL, Minio, Way, manual
 from support.evidence import lines
+from support.reading import ui
 
 MIB = 2**20
 ARCHIVE = {"url": URL, "secret": "bucket"}
@@ -220,7 +223,16 @@ def test_the_evidence_outlives_its_namespace(pair, minio, tmp_path, monkeypatch)
     assert f"{len(ids)} intact, 0 damaged" in skep("verify", "--dir", tmp_path / "all.tar.gz").stdout
 
     monkeypatch.chdir(tmp_path)
-    assert json.loads(skep("sessions", "--archive", minio.copy("copy"), "-o", "json").stdout) == rows
+    # It is first read while a sync has brought only a part of a day that the listener calls complete.
+    [store] = tmp_path.glob(f"{minio.copy('copy')}/stores/{hp.namespace}/hp/*")
+    (store / "progress.json").write_text('{"stamps": {}, "waiting": []}')
+    shutil.rmtree(next(store.glob(f"sessions/*/{last['session']}")))
+    assert len(json.loads(skep("sessions", "--archive", "copy", "-o", "json").stdout)) == len(rows) - 1
+    minio.copy(tmp_path / "whole")
+    shutil.copytree(
+        tmp_path / "whole" / store.relative_to(tmp_path / "copy") / "sessions", store / "sessions", dirs_exist_ok=True
+    )
+    assert json.loads(skep("sessions", "--archive", "copy", "-o", "json").stdout) == rows
     top = duckdb.connect(config={"autoinstall_known_extensions": False}).execute(manual("sql")).fetchall()
     assert top[0] == ("uname -a", 2, 2) and ("echo later > /tmp/later", 1, 1) in top
 
@@ -254,6 +266,9 @@ def test_what_was_changed_in_the_bucket_is_named_and_a_strangers_objects_stay_te
         "files", odd.id, "--hash", odd.indicators["hashes"][0], "--fetch", tmp_path / "files", check=False
     )
     assert "does not have that hash" in done.stderr and not list((tmp_path / "files").iterdir())
+    with ui("--archive", tmp_path) as url, pytest.raises(HTTPError) as refused:
+        urlopen(f"{url}api/files/{odd.indicators['hashes'][0]}")
+    assert b"does not have that hash" in refused.value.read()
 
 
 @pytest.mark.parametrize(
@@ -271,7 +286,22 @@ def test_a_readers_mistake_is_told_with_its_cause(minio, url, variables, cause):
     assert done.returncode == 1 and cause in done.stderr and url in done.stderr
 
 
-def test_a_secret_that_is_absent_is_told_and_stops_no_visit(honeypots):
-    hp = honeypots({**SPEC, "evidence": {"archive": ARCHIVE}})
+def test_a_secret_that_is_absent_stops_no_visit_and_a_name_that_comes_again_does_not_clash(honeypots, minio):
+    spec = {**SPEC, "evidence": {"archive": ARCHIVE}}
+    hp = honeypots(spec)
     assert "absent" in hp.wait("Archived", "False", "SecretUnusable")["message"]
     assert hp.ssh("echo served").stdout == "served\n"
+    first = hp.evidence.sealed("served")
+    apply(minio.secret(), namespace=hp.namespace)
+    kubectl("-n", hp.namespace, "delete", "pod", hp.listener["metadata"]["name"])
+    until(lambda: has_seal(minio, first), "the session to be copied", 120)
+
+    kubectl("-n", hp.namespace, "delete", "hp,pvc", "--all", timeout=120)
+    again = honeypots(spec, namespace=hp.namespace)
+    again.ssh("echo again")
+    second = again.evidence.sealed("again")
+    until(lambda: has_seal(minio, second), "the second session to be copied")
+    only = ["--honeypot", f"{hp.namespace}/hp", "-o", "json"]
+    assert [row["session"] for row in json.loads(minio.skep("sessions", *only).stdout)] == [second.id, first.id]
+    assert json.loads(minio.skep("verify", *only).stdout)["intact"] == 2
+    assert len([name for name in minio.names(f"stores/{hp.namespace}/") if name.endswith("FORMAT")]) == 2

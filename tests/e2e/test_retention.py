@@ -6,13 +6,12 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
 
 import paramiko
 import pytest
 
-from support import SOURCES, Evidence, apply, get, kubectl, lab, run, until
-from support.lab import LAB_DIR, pid_on_node
+from support import SOURCES, get, lab, until
+from support.lab import pid_on_node
 from support.mcp import Mcp
 from support.volumes import real_volume
 

@@ -100,6 +100,11 @@ def test_one_that_cannot_be_read_is_named_and_the_rest_are_shown(stores, tmp_pat
     for command in (["verify"], ["export", "--format", "jsonl"]):
         done = skep(*command, *sources, check=False)
         assert done.returncode == 1 and "absent is left out" in done.stderr and "paris" in done.stdout
+    (tmp_path / "all.csv").write_text("the last whole export")
+    done = skep("export", "--format", "csv", "--file", tmp_path / "all.csv", *sources, check=False)
+    assert done.returncode == 1 and "all.csv.partial" in done.stderr
+    assert "paris" in (tmp_path / "all.csv.partial").read_text()
+    assert (tmp_path / "all.csv").read_text() == "the last whole export"
     done = skep("sessions", *dirs(tmp_path / "a", tmp_path / "b"), check=False)
     assert done.returncode == 1 and done.stderr.count("is left out") == 2
 

@@ -110,7 +110,8 @@ async fn shelves_of(path: &Path, url: &str) -> anyhow::Result<(String, Vec<Shelf
         let bucket = bucket::open_copy(path)?;
         (path.canonicalize()?.display().to_string(), bucket)
     };
-    let shelves = discover(&bucket).await?;
+    let mut shelves = discover(&bucket).await?;
+    shelves.iter_mut().for_each(|shelf| shelf.is_copy = !url.contains("://"));
     ensure!(!shelves.is_empty(), "it has no evidence under {STORES}/: give the URL that evidence.archive.url has");
     Ok((address, shelves))
 }

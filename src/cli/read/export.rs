@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::source::{Id, Reading, Source};
 use super::{Filters, print};
@@ -47,6 +47,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new("."))).with_context(cannot)?;
         write(&mut file)?;
+        if reading.ensure_whole().is_err() {
+            let partial = path.with_added_extension("partial");
+            file.persist(&partial).with_context(cannot)?;
+            bail!("some of the evidence was left out, so the rest is in {}", partial.display());
+        }
         file.persist(&path).map(drop).with_context(cannot)
     };
     args.source.read(Id::Optional, |reading| export(&reading).and_then(|()| reading.ensure_whole())).await

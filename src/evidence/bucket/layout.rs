@@ -1,6 +1,6 @@
 //! Where each thing lies under an archive's prefix. `docs/archive.md` shows it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
@@ -53,7 +53,7 @@ pub(crate) fn piece(journal: &str, end: u64) -> String {
     format!("{journal}/{end:012}")
 }
 
-/// Tells a reader what it need not list again.
+/// Tells a reader what it need not list again, and what is still to come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Progress {
     /// When copying began. What retention removed before then was never to be archived.
@@ -61,4 +61,6 @@ pub(crate) struct Progress {
     /// For a day's sessions or a journal file, by its path: null while it may be growing, and otherwise a word that
     /// differs from the last. One that is not named has long been complete.
     pub stamps: BTreeMap<String, Option<String>>,
+    /// The sealed sessions that the journal may tell of before they have come: their ids or, if many, their days.
+    pub waiting: BTreeSet<String>,
 }

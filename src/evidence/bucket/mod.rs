@@ -30,7 +30,8 @@ const CREDENTIALS: [&str; 6] = [
     "AWS_METADATA_ENDPOINT",
     "AWS_SKIP_SIGNATURE",
 ];
-const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_ENDPOINT_URL_S3"];
+/// A later one wins.
+const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"];
 const RETRIES: usize = 2;
 const RETRY_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -82,6 +83,13 @@ impl Settings {
     /// Those of this process.
     pub fn environment() -> impl Iterator<Item = (String, String)> {
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+    }
+
+    /// The host and port that the settings name; empty for AWS, where a bucket's name is the same everywhere.
+    pub fn server(&self) -> String {
+        let endpoint = ENDPOINTS.iter().rev().find_map(|name| self.variables.get(*name)?.parse::<url::Url>().ok());
+        let endpoint = endpoint.filter(|url| !url.host_str().is_some_and(|host| host.ends_with(".amazonaws.com")));
+        endpoint.map(|url| url[url::Position::BeforeHost..url::Position::AfterPort].into()).unwrap_or_default()
     }
 
     /// `url` is `s3://bucket/prefix`. Nothing is sent yet.
@@ -161,6 +169,13 @@ mod tests {
             let message = fault("s3://bucket", &[(name, value)]).unwrap();
             assert!(message.contains(name) && !message.contains("hush"), "{message}");
         }
+    }
+
+    #[test]
+    fn a_server_is_known_by_its_host_and_port() {
+        let server = |url: &str| Settings::new([("AWS_ENDPOINT_URL".into(), url.into())]).server();
+        assert_eq!(["http://Minio.test", "https://minio.test/\n"].map(server), ["minio.test"; 2]);
+        assert_eq!(["http://minio.test:9000", ""].map(server), ["minio.test:9000", ""]);
     }
 
     #[test]

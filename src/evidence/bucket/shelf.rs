@@ -32,6 +32,8 @@ pub(crate) struct Shelf {
     pub sensor: Sensor,
     /// The store's prefix in `bucket`.
     pub store: Path,
+    /// A copy on this machine may be only partly made, whatever its `progress.json` says.
+    pub is_copy: bool,
     bucket: Bucket,
     runtime: Handle,
 }
@@ -56,7 +58,7 @@ pub(crate) async fn discover(bucket: &Bucket) -> io::Result<Vec<Shelf>> {
     let shelf = |store: Path| {
         let mut names = store.as_ref().rsplit('/').map(String::from);
         let sensor = Sensor { volume: names.next()?, honeypot: names.next()?, namespace: names.next()? };
-        Some(Shelf { sensor, store: store.clone(), bucket: bucket.clone(), runtime: Handle::current() })
+        Some(Shelf { sensor, store: store.clone(), is_copy: false, bucket: bucket.clone(), runtime: Handle::current() })
     };
     Ok(found.into_iter().filter_map(shelf).collect())
 }

@@ -47,15 +47,15 @@ impl<'a> Clearing<'a> {
 
     /// Brings one measure down to `target`, if it can without what waits for the archive.
     pub fn reduce(&mut self, measure: usize, target: u64, share: u64) {
-        self.reduce_by(measure, target, share, &|clearing, place| !clearing.is_unarchived(place));
-        if self.store.archived.get().is_some() {
+        let promised = self.reduce_by(measure, target, share, &|clearing, place| !clearing.is_unarchived(place));
+        if self.store.archived.get().is_some() && of(self.left(), measure) > target + promised {
             self.reduce_by(measure, target, share, &|_, _| true);
         }
     }
 
     /// First from the sources that hold more than `share`, then from all. Of either, bare logins go first, and then
-    /// the oldest.
-    fn reduce_by(&mut self, measure: usize, target: u64, share: u64, may_go: &dyn Fn(&Self, usize) -> bool) {
+    /// the oldest. Returns what the sessions hold that it has had ended.
+    fn reduce_by(&mut self, measure: usize, target: u64, share: u64, may_go: &dyn Fn(&Self, usize) -> bool) -> u64 {
         let weights = self.survey.weights(measure);
         let weight = |place: &usize| weights.get(*place).copied().unwrap_or(0);
         let mut sources: Vec<_> = self.survey.by_source().into_values().collect();
@@ -88,6 +88,7 @@ impl<'a> Clearing<'a> {
                 self.remove(place, Reason::Space);
             }
         }
+        promised
     }
 
     fn is_bare(&self, place: usize) -> bool {

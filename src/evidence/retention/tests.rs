@@ -29,6 +29,12 @@ struct Visit {
     captures: BTreeSet<String>,
 }
 
+impl Visit {
+    fn place(&self) -> crate::evidence::read::Place {
+        crate::evidence::read::Place { date: self.metadata.started.date(), session: self.metadata.session.clone() }
+    }
+}
+
 impl Owner for Volume {
     fn removed(&self, reason: Reason, path: &str, _: u64) {
         self.removed.borrow_mut().push((reason, path.into()));
@@ -239,13 +245,9 @@ fn what_is_archived_goes_first_and_what_is_not_goes_only_for_space_and_is_record
     }
     let (volume, lost) = (Volume::new(), Lost(RefCell::default()));
     let archived = volume.store.archive_to(Some("s3://b")).unwrap();
-    archived.begin().unwrap();
+    archived.begin("", "v").unwrap();
     let visits = [(1, 40), (2, 3), (3, 2), (4, 1)].map(|(it, age)| volume.visit(it, age, &[(it, 1024 * KIB)]));
-    let place = |visit: &Visit| crate::evidence::read::Place {
-        date: visit.metadata.started.date(),
-        session: visit.metadata.session.clone(),
-    };
-    archived.add_session(&place(&visits[3])).unwrap();
+    archived.add_session("v", &visits[3].place()).unwrap();
     let left = |size: usize| {
         volume.store.release_captures();
         Retention::new(size as u64, 30 * DAY).clear(&volume.store, &lost, |_| AMPLE).unwrap();
@@ -254,4 +256,17 @@ fn what_is_archived_goes_first_and_what_is_not_goes_only_for_space_and_is_record
     assert_eq!(left(usize::MAX), [true; 4]);
     assert_eq!((left(5120 * KIB), lost.0.take()), ([true, true, true, false], vec![]));
     assert_eq!((left(4096 * KIB + 100 * KIB), lost.0.take().len()), ([false, true, true, false], 1));
+}
+
+#[test]
+fn nothing_unarchived_goes_while_the_sessions_that_were_ended_will_make_the_room() {
+    let volume = Volume::new();
+    let archived = volume.store.archive_to(Some("s3://b")).unwrap();
+    archived.begin("", "v").unwrap();
+    let (waiting, open) = (volume.visit(1, 2, &[(1, 3500 * KIB)]), volume.open(2, 0, &[(2, 2700 * KIB)]));
+    let copied = volume.visit(3, 1, &[(3, 2400 * KIB)]);
+    archived.add_session("v", &copied.place()).unwrap();
+    volume.clear(10_000 * KIB, AMPLE);
+    assert_eq!(volume.ended.take(), [open.metadata.session]);
+    assert!(volume.has(&waiting));
 }

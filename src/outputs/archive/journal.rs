@@ -50,11 +50,11 @@ pub(super) fn backlog(volume: &Volume, archived: &Archived) -> io::Result<Vec<Un
 }
 
 /// Returns whether it got to the end.
-pub(super) async fn copy(volume: &Volume, archived: &Archived, to: &Uploader, backlog: &[Unsent]) -> Outcome<bool> {
+pub(super) async fn copy(volume: &Volume, to: &Uploader, backlog: &[Unsent]) -> Outcome<bool> {
     let began = Instant::now();
     for Unsent { date, path, length, .. } in backlog {
         loop {
-            let Copied { done, next } = archived.state().journals.get(path).copied().unwrap_or_default();
+            let Copied { done, next } = to.archived.state().journals.get(path).copied().unwrap_or_default();
             let limit = if next > done { next } else { (*length).min(done + PIECE_BYTES) };
             if limit <= done {
                 break;
@@ -65,7 +65,7 @@ pub(super) async fn copy(volume: &Volume, archived: &Archived, to: &Uploader, ba
             let _room = to.room(limit - done).await;
             let content = off_worker(|| read(volume, path, done, limit))?;
             let end = done + content.len() as u64;
-            let note = |copied| off_worker(|| archived.change(|it| it.journals.extend([(path.clone(), copied)])));
+            let note = |copied| to.note(|it| it.journals.extend([(path.clone(), copied)]));
             if content.is_empty() {
                 break;
             }
@@ -73,6 +73,8 @@ pub(super) async fn copy(volume: &Volume, archived: &Archived, to: &Uploader, ba
             let name = path.rsplit('/').next().unwrap_or_default().trim_end_matches(".jsonl");
             to.put(&to.sensor.events(date, &format!("{name}.{done:012}")), content.clone()).await?;
             to.put(&to.sensor.key(&piece(path, end)), content).await?;
+            // A slow piece outlasts its first announcement.
+            to.announce(path).await?;
             note(Copied { done: end, next: end })?;
         }
     }

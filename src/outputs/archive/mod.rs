@@ -1,8 +1,9 @@
 //! Copies the volume to a bucket. It reads the volume and its own account of what was copied, so no visit waits for it,
 //! and a listener that dies leaves nothing but work for the next.
 
+mod backlog;
 mod journal;
-mod sessions;
+mod session;
 mod standing;
 #[cfg(test)]
 mod tests;
@@ -13,9 +14,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io};
 
-use tokio::sync::OnceCell;
 use tokio::time::sleep;
 
+use self::backlog::{Backlog, Copies};
 use self::standing::{Part, Standing};
 use self::uploader::Uploader;
 use crate::api::Verdict;
@@ -35,8 +36,9 @@ const JOURNAL_DELAY: Duration = Duration::from_secs(8);
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
 const AUTHORITY_KEY: &str = "ca.crt";
 
-/// Gives the bucket as it is to be reached now.
-pub(crate) type Connect = Box<dyn Fn() -> Outcome<Bucket> + Send + Sync>;
+/// The bucket as it is to be reached now, and its server.
+type Way = (Bucket, String);
+pub(crate) type Connect = Box<dyn Fn() -> Outcome<Way> + Send + Sync>;
 
 pub(crate) struct Archiver {
     volume: Volume,
@@ -44,8 +46,9 @@ pub(crate) struct Archiver {
     namespace: String,
     honeypot: String,
     connect: Connect,
-    uploader: OnceCell<Uploader>,
-    sessions: sessions::Copier,
+    uploader: tokio::sync::Mutex<Option<Arc<Uploader>>>,
+    backlog: Backlog,
+    copies: tokio::sync::Mutex<Copies>,
     /// One round of the journal at a time, since each decides where the next piece ends.
     journal: tokio::sync::Mutex<()>,
     standing: Standing,
@@ -59,9 +62,9 @@ impl Archiver {
         connect: Connect,
         metrics: ArchiveMetrics,
     ) -> Self {
-        let (uploader, sessions, journal) = (OnceCell::new(), sessions::Copier::default(), Default::default());
+        let (uploader, backlog, copies, journal) = Default::default();
         let standing = Standing::new(metrics);
-        Self { volume, archived, namespace, honeypot, connect, uploader, sessions, journal, standing }
+        Self { volume, archived, namespace, honeypot, connect, uploader, backlog, copies, journal, standing }
     }
 
     /// For the condition `Archived`.
@@ -72,10 +75,14 @@ impl Archiver {
     pub async fn run(&self) {
         let sessions = async {
             loop {
-                match self.standing.note(Part::Sessions, self.copy_sessions().await) {
-                    Some(0) => sleep(SESSIONS_EVERY).await,
-                    Some(_) => tokio::task::yield_now().await,
-                    None => sleep(AFTER_FAILURE).await,
+                match self.copy_sessions().await {
+                    // While nothing ends, the last fault stands.
+                    Ok(Round { copied: 0, waiting: 1.. }) => self.standing.began(Part::Sessions),
+                    round => match self.standing.note(Part::Sessions, round) {
+                        Some(Round { waiting: 0, .. }) => sleep(SESSIONS_EVERY).await,
+                        Some(_) => tokio::task::yield_now().await,
+                        None => sleep(AFTER_FAILURE).await,
+                    },
                 }
             }
         };
@@ -90,24 +97,26 @@ impl Archiver {
 
     /// For a listener that stops, perhaps because its volume is about to be deleted.
     pub async fn flush(&self) -> Outcome {
-        // The journal does not wait for a long backlog, which may outlast the pod.
-        let waiting = self.copy_sessions().await?;
-        self.copy_journal(Duration::ZERO).await?;
-        while waiting > 0 && self.copy_sessions().await? > 0 {}
-        Ok(())
+        let sessions = async {
+            while self.copy_sessions().await?.waiting > 0 {}
+            Ok(())
+        };
+        // Neither waits for the other, which may fail or outlast the pod.
+        let (sessions, journal): (Outcome, _) = tokio::join!(sessions, self.copy_journal(Duration::ZERO));
+        journal.and(self.copy_journal(Duration::ZERO).await).and(sessions)
     }
 
-    /// Returns how many sessions still wait.
-    async fn copy_sessions(&self) -> Outcome<usize> {
-        let backlog = off_worker(|| self.sessions.backlog(&self.volume, &self.archived))?;
+    async fn copy_sessions(&self) -> Outcome<Round> {
+        let mut copies = self.copies.lock().await;
+        let backlog = off_worker(|| self.backlog.find(&self.volume, &self.archived))?;
         self.standing.waits(Part::Sessions, backlog.len() as u64, backlog.last().map(|oldest| oldest.sealed));
         let uploader = self.uploader().await?;
         uploader.settle().await?;
-        let copied = self.sessions.copy(&self.volume, &self.archived, uploader, &backlog).await?;
-        if copied == backlog.len() {
+        let waiting = copies.round(&self.volume, &uploader, &backlog).await?;
+        if waiting == 0 {
             self.standing.waits(Part::Sessions, 0, None);
         }
-        Ok(backlog.len() - copied)
+        Ok(Round { copied: backlog.len() - waiting, waiting })
     }
 
     async fn copy_journal(&self, delay: Duration) -> Outcome {
@@ -116,24 +125,36 @@ impl Archiver {
         self.standing.waits(Part::Journal, bytes, oldest);
         sleep(delay).await;
         let (_turn, uploader) = (self.journal.lock().await, self.uploader().await?);
-        if journal::copy(&self.volume, &self.archived, uploader, &unsent).await? {
+        let waiting = off_worker(|| self.backlog.find(&self.volume, &self.archived).map(|it| backlog::names(&it)))?;
+        uploader.foretell(waiting).await?;
+        if journal::copy(&self.volume, &uploader, &unsent).await? {
             self.standing.waits(Part::Journal, 0, None);
         }
         Ok(())
     }
 
-    async fn uploader(&self) -> Outcome<&Uploader> {
-        let bucket = off_worker(&self.connect)?;
-        let begin = async || {
-            let (namespace, honeypot) = (self.namespace.clone(), self.honeypot.clone());
-            let sensor = Sensor { namespace, honeypot, volume: off_worker(|| self.archived.begin())? };
-            let (archived, metrics) = (self.archived.clone(), self.standing.metrics.clone());
-            Outcome::Ok(Uploader::new(bucket.clone(), sensor, archived, metrics))
-        };
-        let uploader = self.uploader.get_or_try_init(begin).await?;
+    async fn uploader(&self) -> Outcome<Arc<Uploader>> {
+        let (bucket, server) = off_worker(&self.connect)?;
+        let mut current = self.uploader.lock().await;
+        if let Some(uploader) = current.as_ref().filter(|it| it.server == server) {
+            return uploader.introduce(bucket, &self.volume).await.map(|()| uploader.clone());
+        }
+        let (namespace, honeypot) = (self.namespace.clone(), self.honeypot.clone());
+        let sensor = Sensor { namespace, honeypot, volume: self.archived.name_on(&server) };
+        let (archived, metrics) = (self.archived.clone(), self.standing.metrics.clone());
+        let uploader = Uploader::new((bucket.clone(), server), sensor, archived, metrics);
+        // The account changes only for a server that takes objects, so a mistyped one costs nothing.
         uploader.introduce(bucket, &self.volume).await?;
-        Ok(uploader)
+        off_worker(|| self.archived.begin(&uploader.server, &uploader.sensor.volume))?;
+        self.backlog.forget();
+        Ok(current.insert(uploader.into()).clone())
     }
+}
+
+/// Of sessions.
+struct Round {
+    copied: usize,
+    waiting: usize,
 }
 
 /// Reads the mounted Secret each time, since the kubelet keeps it current.
@@ -153,7 +174,8 @@ pub(crate) fn by_secret(url: String, secret: PathBuf) -> Connect {
             Some((_, bucket)) => bucket,
             None => settings.open(&url)?,
         };
-        Ok(last.insert((settings, bucket)).1.clone())
+        let server = settings.server();
+        Ok((last.insert((settings, bucket)).1.clone(), server))
     })
 }
 

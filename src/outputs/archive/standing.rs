@@ -51,6 +51,11 @@ impl Standing {
         self.round(part).locked().oldest = oldest;
     }
 
+    /// For a round whose copies are all still on their way.
+    pub fn began(&self, part: Part) {
+        self.round(part).locked().outcome.get_or_insert(Ok(()));
+    }
+
     pub fn note<T>(&self, part: Part, outcome: Outcome<T>) -> Option<T> {
         let judged = outcome.as_ref().map(drop).map_err(verdict_on);
         let last = self.round(part).locked().outcome.replace(judged.clone());

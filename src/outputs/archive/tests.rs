@@ -14,6 +14,8 @@ use super::*;
 use crate::evidence::bucket::shelf::discover;
 use crate::evidence::format::{SEAL, SEALED, Seal};
 use crate::evidence::store::Store;
+use crate::review::client::Client;
+use crate::review::verify::{Seals, verify_kept};
 
 const JOURNAL: &str = "journal/2026-01-31.more.jsonl";
 
@@ -34,10 +36,23 @@ fn fixture() -> tempfile::TempDir {
 
 /// As a new listener makes it.
 fn archiver(root: &Path, bucket: &Bucket) -> Archiver {
-    let (archived, bucket) = (Store::open(root, "a").unwrap().archive_to(Some("s3://b")).unwrap(), bucket.clone());
+    let bucket = bucket.clone();
+    archiver_by(root, Box::new(move || Ok((bucket.clone(), String::new()))))
+}
+
+fn archiver_by(root: &Path, connect: Connect) -> Archiver {
+    let archived = Store::open(root, "a").unwrap().archive_to(Some("s3://b")).unwrap();
     let metrics = ArchiveMetrics::new(&prometheus::Registry::new()).unwrap();
-    let connect = Box::new(move || Ok(bucket.clone()));
     Archiver::new(Volume::open(root).unwrap(), archived, ("n".into(), "h".into()), connect, metrics)
+}
+
+fn slow(memory: Arc<InMemory>) -> Bucket {
+    let slow = ThrottleConfig { wait_put_per_call: Duration::from_secs(1), ..ThrottleConfig::default() };
+    Arc::new(ThrottledStore::new(memory, slow))
+}
+
+async fn seals(bucket: &Bucket) -> usize {
+    objects(bucket).await.keys().filter(|key| key.ends_with(SEAL)).count()
 }
 
 async fn objects(bucket: &Bucket) -> BTreeMap<String, Vec<u8>> {
@@ -77,14 +92,14 @@ proptest! {
     fn listeners_that_are_killed_at_any_moment_lose_and_double_nothing(lives in prop::collection::vec(0..20u64, 1..5)) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
         let (root, memory) = (fixture(), Arc::new(InMemory::new()));
-        let slow = ThrottleConfig { wait_put_per_call: Duration::from_secs(1), ..ThrottleConfig::default() };
-        let bucket: Bucket = Arc::new(ThrottledStore::new(memory.clone(), slow));
+        let bucket = slow(memory.clone());
         let mut journal = fs::File::create(root.path().join(JOURNAL)).unwrap();
         let mut ever = BTreeMap::new();
         for (number, life) in lives.into_iter().chain([999]).enumerate() {
             writeln!(journal, "{{\"line\":{number}}}").unwrap();
             let (archiver, life) = (archiver(root.path(), &bucket), Duration::from_millis(life * 1000 + 500));
             let _ = runtime.block_on(async { tokio::time::timeout(life, archiver.flush()).await.map(Result::unwrap) });
+            drop(archiver);
             let now = runtime.block_on(objects(&bucket));
             assert_no_seal_is_early(&now);
             // So it cannot matter in which order two tries of one object land.
@@ -142,4 +157,79 @@ async fn a_day_is_stamped_only_once_it_has_stopped_growing() {
     assert!(stamped().len() >= 2 && !stamped().contains(&true));
     let _ = tokio::time::timeout(Duration::from_secs(120), archiver.run()).await;
     assert!(!stamped().contains(&false) && archiver.verdict().unwrap().ok);
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_server_gets_everything_and_a_mistyped_one_costs_nothing() {
+    let (root, [first, second]) = (fixture(), [(); 2].map(|()| Arc::new(InMemory::new()) as Bucket));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let refusing: Bucket = Arc::new(object_store::local::LocalFileSystem::new_with_prefix(file.path()).unwrap());
+    let way = Arc::new(Mutex::new((first.clone(), "first.test".to_owned())));
+    let archiver = archiver_by(
+        root.path(),
+        Box::new({
+            let way = way.clone();
+            move || Ok(way.locked().clone())
+        }),
+    );
+    let flush = async |bucket: &Bucket, server: &str| {
+        *way.locked() = (bucket.clone(), server.into());
+        archiver.flush().await.is_ok()
+    };
+    assert!(flush(&first, "first.test").await);
+    let before = objects(&first).await;
+    assert!(!flush(&refusing, "frist.test").await && flush(&first, "first.test").await);
+    assert!(objects(&first).await.keys().eq(before.keys()));
+
+    let _ = tokio::time::timeout(Duration::from_secs(30), async {
+        tokio::join!(flush(&second, "second.test"), archiver.run())
+    })
+    .await;
+    let after = objects(&second).await;
+    assert_no_seal_is_early(&after);
+    assert_eq!((seals(&second).await, after.len()), (4, before.len()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_of_many_files_holds_no_later_one_back_and_is_not_called_missing() {
+    let (root, memory) = (fixture(), Arc::new(InMemory::new()));
+    let (bucket, day) = (slow(memory.clone()), root.path().join("sessions/2026-12-25"));
+    let mut sessions = fs::read_dir(day).unwrap().map(|entry| entry.unwrap().path());
+    let (large, later) = (sessions.next().unwrap(), sessions.next().unwrap());
+    let mut seal: Seal = serde_json::from_slice(&fs::read(large.join(SEAL)).unwrap()).unwrap();
+    for content in (0..1000).map(|number| number.to_string()) {
+        let name = crate::evidence::hash::sha256(content.as_bytes());
+        fs::write(root.path().join("files").join(&name), content).unwrap();
+        seal.captures.extend([name]);
+    }
+    fs::write(large.join(SEAL), serde_json::to_vec(&seal).unwrap()).unwrap();
+    fs::rename(later.join(SEAL), root.path().join("aside")).unwrap();
+    let archiver = archiver(root.path(), &bucket);
+    let visit = async {
+        sleep(Duration::from_secs(20)).await;
+        fs::rename(root.path().join("aside"), later.join(SEAL)).unwrap();
+        sleep(Duration::from_secs(40)).await;
+    };
+    tokio::select! { () = archiver.run() => {}, () = visit => {} }
+    drop(archiver);
+    assert_eq!(seals(&bucket).await, 3);
+
+    let [shelf] = discover(&(memory as Bucket)).await.unwrap().try_into().unwrap();
+    let report = tokio::task::spawn_blocking(move || {
+        let client = Client::local(crate::review::store::Store::of(Volume::shelved(shelf.clone()).unwrap()));
+        verify_kept(&client, Some(&shelf), None, Seals::default(), &|_, _| {}).unwrap()
+    });
+    let report = report.await.unwrap();
+    assert_eq!((report.intact, report.open, report.damaged.len()), (3, 1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_flush_copies_the_journal_though_a_session_fails() {
+    let (root, folder) = (fixture(), tempfile::tempdir().unwrap());
+    let bucket = crate::evidence::bucket::open_copy(folder.path()).unwrap();
+    let archiver = archiver(root.path(), &bucket);
+    let store = folder.path().join(archiver.uploader().await.unwrap().sensor.store().as_ref());
+    fs::write(store.join("sessions"), "in the way").unwrap();
+    assert!(archiver.flush().await.is_err());
+    assert_eq!(fs::read_dir(store.join("journal")).unwrap().count(), archiver.volume.journals().unwrap().len());
 }

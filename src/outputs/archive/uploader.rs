@@ -1,19 +1,22 @@
 //! Puts objects, in bounded memory, and tells readers through `progress.json` where to look for new ones.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::num::NonZero;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use lru::LruCache;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
+use super::Way;
 use crate::event::Time;
-use crate::evidence::archived::Archived;
+use crate::evidence::archived::{Archived, State};
 use crate::evidence::bucket::layout::{PROGRESS, Progress, Sensor};
 use crate::evidence::bucket::{Bucket, Outcome};
 use crate::evidence::format::{FORMAT, FORMAT_FILE};
@@ -34,28 +37,52 @@ const REPEAT: Duration = Duration::from_secs(60);
 /// A day or a journal file that is younger may come to be again, so it is not forgotten.
 const YOUNG: Duration = Duration::from_secs(48 * 3600);
 
+/// The files that make a store are put again this often, so that a lifecycle rule takes them last.
+const RENEW: Duration = Duration::from_secs(3600);
+/// A capture that comes again is put again after this long, so that it expires little before its last session does.
+const CAPTURE_FRESH: Duration = Duration::from_secs(24 * 3600);
+const CAPTURES_REMEMBERED: NonZero<usize> = NonZero::new(4096).unwrap();
+
 /// What the bucket was last told by this listener.
 #[derive(Default)]
 struct Told {
-    labels: Option<Vec<u8>>,
+    labels: Option<(Vec<u8>, Instant)>,
     progress: Option<(Progress, Instant)>,
     grown: HashMap<String, Instant>,
 }
 
 pub(super) struct Uploader {
     pub sensor: Sensor,
+    pub server: String,
     pub metrics: Arc<ArchiveMetrics>,
     bucket: Mutex<Bucket>,
-    archived: Arc<Archived>,
+    pub archived: Arc<Archived>,
+    /// When each was put.
+    captures: Mutex<LruCache<String, Instant>>,
     memory: Semaphore,
     told: tokio::sync::Mutex<Told>,
     began: Instant,
 }
 
 impl Uploader {
-    pub fn new(bucket: Bucket, sensor: Sensor, archived: Arc<Archived>, metrics: Arc<ArchiveMetrics>) -> Self {
-        let (memory, told) = (Semaphore::new(IN_FLIGHT), Default::default());
-        Self { sensor, metrics, bucket: bucket.into(), archived, memory, told, began: Instant::now() }
+    pub fn new((bucket, server): Way, sensor: Sensor, archived: Arc<Archived>, metrics: Arc<ArchiveMetrics>) -> Self {
+        let (memory, told, mut captures) = (Semaphore::new(IN_FLIGHT), Default::default(), LruCache::unbounded());
+        captures.resize(CAPTURES_REMEMBERED);
+        let (bucket, captures) = (bucket.into(), captures.into());
+        Self { sensor, server, metrics, bucket, archived, captures, memory, told, began: Instant::now() }
+    }
+
+    /// Changes the account of this copy.
+    pub fn note(&self, change: impl FnOnce(&mut State)) -> io::Result<()> {
+        off_worker(|| self.archived.change(&self.sensor.volume, change))
+    }
+
+    pub fn has_capture(&self, sha256: &str) -> bool {
+        self.captures.locked().get(sha256).is_some_and(|put| put.elapsed() < CAPTURE_FRESH)
+    }
+
+    pub fn note_capture(&self, sha256: String) {
+        self.captures.locked().put(sha256, Instant::now());
     }
 
     /// Puts the files that make a store, at first and whenever they or the way to the bucket have changed. So a fault
@@ -67,12 +94,12 @@ impl Uploader {
         }
         let mut labels = Vec::new();
         volume.file(labels::FILE).map_err(io::Error::other)?.map(|mut it| it.read_to_end(&mut labels)).transpose()?;
-        if told.labels.as_ref() != Some(&labels) {
+        if told.labels.as_ref().is_none_or(|(last, at)| *last != labels || at.elapsed() > RENEW) {
             self.put(&self.sensor.key(FORMAT_FILE), format!("{FORMAT}\n").into()).await?;
             if !labels.is_empty() {
                 self.put(&self.sensor.key(labels::FILE), labels.clone().into()).await?;
             }
-            told.labels = Some(labels);
+            told.labels = Some((labels, Instant::now()));
         }
         Ok(())
     }
@@ -84,7 +111,7 @@ impl Uploader {
         if told.progress.as_ref().is_some_and(|(it, at)| it.stamps.get(path) == Some(&None) && at.elapsed() < REPEAT) {
             return Ok(());
         }
-        off_worker(|| self.archived.change(|state| drop(state.progress.stamps.insert(path.into(), None))))?;
+        self.note(|state| drop(state.progress.stamps.insert(path.into(), None)))?;
         told.progress = None;
         self.tell(&mut told).await
     }
@@ -94,20 +121,25 @@ impl Uploader {
         let mut told = self.told.lock().await;
         told.grown.retain(|_, grown| grown.elapsed() < QUIET);
         let is_quiet = |path: &String| self.began.elapsed() >= QUIET && !told.grown.contains_key(path);
-        off_worker(|| {
-            self.archived.prune(&Time(Time::now().0 - YOUNG).date())?;
-            self.archived.change(|state| {
-                for (_, stamp) in state.progress.stamps.iter_mut().filter(|(path, _)| is_quiet(path)) {
-                    stamp.get_or_insert_with(|| crate::random_id(6));
-                }
-            })
+        off_worker(|| self.archived.prune(&self.sensor.volume, &Time(Time::now().0 - YOUNG).date()))?;
+        self.note(|state| {
+            for (_, stamp) in state.progress.stamps.iter_mut().filter(|(path, _)| is_quiet(path)) {
+                stamp.get_or_insert_with(|| crate::random_id(6));
+            }
         })?;
+        self.tell(&mut told).await
+    }
+
+    /// Says which sessions are still to come, so that `skep verify` does not call them missing.
+    pub async fn foretell(&self, waiting: BTreeSet<String>) -> Outcome {
+        let mut told = self.told.lock().await;
+        self.note(|state| state.progress.waiting = waiting)?;
         self.tell(&mut told).await
     }
 
     async fn tell(&self, told: &mut Told) -> Outcome {
         let progress = self.archived.state().progress;
-        if told.progress.as_ref().is_none_or(|(last, _)| *last != progress) {
+        if told.progress.as_ref().is_none_or(|(last, at)| *last != progress || at.elapsed() > RENEW) {
             told.progress = None;
             self.put(&self.sensor.key(PROGRESS), serde_json::to_vec(&progress).map_err(io::Error::from)?.into())
                 .await?;
@@ -131,18 +163,19 @@ impl Uploader {
     pub async fn put_file(&self, key: &Path, mut file: File) -> Outcome {
         let size = file.metadata()?.len();
         file.rewind()?;
-        let _room = self.room(size.min(PART)).await;
         let next_part = || {
             let mut part = Vec::with_capacity(size.min(PART) as usize);
             off_worker_if_large(part.capacity(), || (&file).take(PART).read_to_end(&mut part)).map(|_| part)
         };
         if size <= PART {
+            let _room = self.room(size).await;
             return self.put(key, next_part()?.into()).await;
         }
         let bucket = self.bucket.locked().clone();
         let mut upload = bucket.put_multipart(key).await?;
         let mut send = async || {
             for _ in 0..size.div_ceil(PART) {
+                let _room = self.room(PART).await;
                 upload.put_part(next_part()?.into()).await?;
             }
             Outcome::Ok(upload.complete().await?)

@@ -20,6 +20,8 @@ use crate::Locked;
 
 /// Raise the number when the tables change, or what is put in them.
 pub(super) const FILE: &str = "index-1.sqlite";
+/// A number in the file's header that SQLite leaves to its user.
+const BIRTHMARK: &str = "user_version";
 /// Another reader may be writing.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 /// A store that is not read for this many days is forgotten.
@@ -98,6 +100,9 @@ impl Home {
                  PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;",
             )?;
             sql.execute_batch(include_str!("schema.sql"))?;
+            if sql.pragma_query_value(None, BIRTHMARK, |row| row.get(0)) == Ok(0) {
+                sql.pragma_update(None, BIRTHMARK, rand::random_range(1..i32::MAX))?;
+            }
             Ok(Index { sql })
         };
         open().indexed()
@@ -129,6 +134,11 @@ impl Index {
         read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
         self.sql.prepare_cached(query).and_then(|mut query| query.query_map(values, read)?.collect()).indexed()
+    }
+
+    /// Tells this file from one that has taken its place.
+    pub fn birthmark(&self) -> Result<i32> {
+        self.sql.pragma_query_value(None, BIRTHMARK, |row| row.get(0)).indexed()
     }
 
     /// The number of the store at `address`.

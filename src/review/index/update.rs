@@ -13,6 +13,8 @@ use crate::review::{Error, Result};
 
 /// Days and journal files of one store.
 const PARTS: usize = 200_000;
+/// No file system has a longer name in such a folder.
+const PATH_BYTES: usize = 300;
 
 impl Intake<'_> {
     pub fn update(&self) -> Result<()> {
@@ -26,6 +28,9 @@ impl Intake<'_> {
             let Stamped { name, stamp } = part?;
             if count >= PARTS {
                 return Err(Error::Remote(format!("it has over {PARTS} days and journal files")));
+            }
+            if name.len() > PATH_BYTES {
+                continue;
             }
             match known.remove(&name) {
                 Some((_, last, false)) if stamp.is_some() && last == stamp => {}

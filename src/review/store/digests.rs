@@ -25,7 +25,7 @@ pub fn inventory(volume: &Volume, out: &mut dyn Write) -> Result<()> {
     let journals = || Result::<_>::Ok(volume.journals()?.into_iter().map(|(_, path)| path));
     if let Some(shelf) = volume.shelf() {
         // Read first: a stamp must not be newer than what is then listed.
-        let progress = shelf.progress()?;
+        let progress = if shelf.is_copy { None } else { shelf.progress()? };
         for name in days()?.map(|(path, _)| path).chain(journals()?) {
             let stamp =
                 progress.as_ref().and_then(|progress| progress.stamps.get(&name).cloned().unwrap_or(Some("".into())));

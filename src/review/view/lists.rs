@@ -66,7 +66,8 @@ impl View {
     pub(super) fn find(&self, prefix: &str) -> Result<(&Member, Place)> {
         let ids = id_range("a session's id", prefix)?;
         // A whole id cannot come to mean another session.
-        let mut found = if ids.start() == ids.end() { self.known(|scope| scope.holders(&ids))? } else { Vec::new() };
+        let is_known = ids.start() == ids.end() && self.members.is_fresh();
+        let mut found = if is_known { self.known(|scope| scope.holders(&ids))? } else { Vec::new() };
         if found.is_empty() {
             found = self.current(&Narrowing::default(), |scope| scope.holders(&ids))?;
         }

@@ -1,4 +1,4 @@
-//! The stores of a view. One that fails is named and left out for a while, and the rest go on.
+//! The stores of a view. One that fails is named and left out until it answers again, and the rest go on.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -8,13 +8,15 @@ use crate::Locked;
 use crate::event::for_terminal;
 use crate::evidence::bucket::shelf::Shelf;
 use crate::review::client::Client;
+use crate::review::feed::Feed;
 use crate::review::index::intake::{Intake, Watcher};
 use crate::review::index::{self, Home, Index};
 use crate::review::{Error, Result, parallel};
 
 const AT_ONCE: usize = 24;
-/// A store that hangs would otherwise hold up every question.
+/// Between two probes of a store that has failed. No question waits for one, since it may hang.
 const REST: Duration = Duration::from_secs(15);
+const FRESH: Duration = Duration::from_secs(10);
 
 pub(crate) trait Observer: Watcher {
     /// A store has stopped answering, or there can be no index. The message is safe on a terminal.
@@ -45,15 +47,36 @@ impl Member {
     }
 }
 
+#[derive(Clone)]
+struct Failure {
+    message: String,
+    answers_again: Arc<AtomicBool>,
+}
+
+impl Failure {
+    /// Probes the store until it answers, or until nobody cares.
+    fn watched(message: String, client: Client) -> Self {
+        let answers_again = Arc::<AtomicBool>::default();
+        let flag = Arc::downgrade(&answers_again);
+        std::thread::spawn(move || {
+            let due = std::iter::repeat_with(|| std::thread::sleep(REST)).map_while(|()| flag.upgrade());
+            if let Some(flag) = due.into_iter().find(|_| client.feed(Feed::Inventory).is_ok()) {
+                flag.store(true, Ordering::Relaxed);
+            }
+        });
+        Self { message, answers_again }
+    }
+}
+
 pub(crate) struct Members {
     all: Vec<Member>,
-    /// For each member, when and how it last failed, unless it has worked since.
-    faults: Mutex<Vec<Option<(Instant, String)>>>,
+    /// For each member, how it last failed, unless it has worked since.
+    faults: Mutex<Vec<Option<Failure>>>,
     /// Those that could not even be opened.
     absent: Vec<String>,
     has_missed: AtomicBool,
-    /// Questions that come together read what is new only once.
-    updating: Mutex<()>,
+    /// When the index was last brought up to date. Questions that come together read what is new only once.
+    updated: Mutex<Option<Instant>>,
     pub(super) observer: Arc<dyn Observer>,
 }
 
@@ -63,7 +86,7 @@ impl Members {
         let absent: Vec<_> = absent.iter().map(|(label, cause)| message(label, cause)).collect();
         absent.iter().for_each(|message| observer.warn(message));
         let (faults, has_missed) = (vec![None; all.len()].into(), (!absent.is_empty()).into());
-        Self { all, faults, absent, has_missed, updating: Mutex::default(), observer }
+        Self { all, faults, absent, has_missed, updated: Mutex::default(), observer }
     }
 
     pub fn all(&self) -> &[Member] {
@@ -78,7 +101,7 @@ impl Members {
     /// A message for each store that is left out now.
     pub fn missing(&self) -> Vec<String> {
         let faults = self.faults.locked();
-        self.absent.iter().chain(faults.iter().flatten().map(|(_, message)| message)).cloned().collect()
+        self.absent.iter().chain(faults.iter().flatten().map(|failure| &failure.message)).cloned().collect()
     }
 
     /// Whether any store has ever been left out.
@@ -88,8 +111,8 @@ impl Members {
 
     pub(super) fn reachable(&self) -> Vec<(usize, &Member)> {
         let faults = self.faults.locked();
-        let is_due = |place: &usize| faults.get(*place).and_then(Option::as_ref).is_none_or(|it| it.0.elapsed() > REST);
-        self.all.iter().enumerate().filter(|(place, _)| is_due(place)).collect()
+        let is_due = |fault: &Option<Failure>| fault.as_ref().is_none_or(|it| it.answers_again.load(Ordering::Relaxed));
+        self.all.iter().enumerate().filter(|(place, _)| faults.get(*place).is_some_and(is_due)).collect()
     }
 
     /// Leaves a member out for what it did. Returns an error that is not the member's, or that of the only one.
@@ -99,7 +122,8 @@ impl Members {
         };
         let message = message(&member.label, &error.to_string());
         self.has_missed.store(true, Ordering::Relaxed);
-        let last = self.faults.locked().get_mut(place).map(|fault| fault.replace((Instant::now(), message.clone())));
+        let failure = Failure::watched(message.clone(), member.client.clone());
+        let last = self.faults.locked().get_mut(place).map(|fault| fault.replace(failure));
         if last.flatten().is_none() {
             self.observer.warn(&message);
         }
@@ -127,14 +151,18 @@ impl Members {
 
     /// Brings the index up to date. Returns the place and the number there of each member that it is current for.
     pub(super) fn update(&self, home: &Home) -> Result<Vec<(usize, i64)>> {
-        let _alone = self.updating.locked();
-        // To close the last connection tidies the file up, which need not happen after each member.
-        let _open = home.open()?;
-        self.each(|_, Member { address, honeypot, client, .. }| {
+        let mut updated = self.updated.locked();
+        let stores = self.each(|_, Member { address, honeypot, client, .. }| {
             let index = &home.open()?;
             let (store, honeypot) = (index.store(address)?, honeypot.as_deref());
             Intake { index, store, client, honeypot, watcher: &*self.observer }.update().map(|()| store)
-        })
+        });
+        stores.inspect(|_| *updated = Some(Instant::now()))
+    }
+
+    /// Whether the index still tells well enough which store has a session.
+    pub(super) fn is_fresh(&self) -> bool {
+        self.updated.locked().is_some_and(|at| at.elapsed() < FRESH)
     }
 
     /// The same, as the index stands.

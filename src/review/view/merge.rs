@@ -1,7 +1,7 @@
 //! Exports of a view: the index picks the sessions, each store writes its own, and their answers become one.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
 use super::{Narrowing, View};
 use crate::evidence::format::JOURNAL;
@@ -18,6 +18,9 @@ use crate::review::{Error, Result};
 
 /// In microseconds: how long after its end a session may still have had an event.
 const AFTERMATH: i64 = 3_600_000_000;
+
+/// Whether a line of the member at that place belongs in the answer.
+type Wanted<'a> = &'a dyn Fn(usize, &Head) -> bool;
 
 impl View {
     pub(super) fn export(&self, narrowing: &Narrowing, request: &Request, out: &mut dyn Write) -> Result<()> {
@@ -50,10 +53,18 @@ impl View {
             (narrowing.honeypot.is_none() || places.contains(&place)).then(|| member.client.feed(feed)).transpose()
         })?;
         let mut answers: Vec<_> = answers.into_iter().filter_map(|(place, pipe)| Some((place, pipe?))).collect();
+        // A store that was exported from several has all their lines in its journal.
+        let is_wanted = |place: usize, head: &Head| {
+            self.members.all().get(place).is_some_and(|member| member.honeypot.is_some())
+                || narrowing
+                    .honeypot
+                    .as_ref()
+                    .is_none_or(|name| *name == format!("{}/{}", head.namespace, head.honeypot))
+        };
         match (request, answers.as_mut_slice()) {
-            (_, [(_, pipe)]) => Ok(io::copy(pipe, out).map(drop)?),
-            (Request::Archive { .. }, _) => join_archives(answers, out),
-            (Request::Events { .. }, _) => self.merge_events(answers, out),
+            (_, [(_, pipe)]) if narrowing.honeypot.is_none() => Ok(io::copy(pipe, out).map(drop)?),
+            (Request::Archive { .. }, _) => join_archives(answers, &is_wanted, out),
+            (Request::Events { .. }, _) => self.merge_events(answers, &is_wanted, out),
             _ => answers.into_iter().try_for_each(|(place, pipe)| self.copy_lines(place, Lines::new(pipe), out)),
         }
     }
@@ -71,11 +82,11 @@ impl View {
     }
 
     /// In order of time, and each event once though two stores have it.
-    fn merge_events(&self, answers: Vec<(usize, Pipe)>, out: &mut dyn Write) -> Result<()> {
+    fn merge_events(&self, answers: Vec<(usize, Pipe)>, is_wanted: Wanted, out: &mut dyn Write) -> Result<()> {
         let (mut next, mut seen) = (BTreeMap::new(), Seen::default());
         let advance = |next: &mut BTreeMap<_, _>, place, mut lines: Lines<Pipe>| {
             while let Some(line) = self.next_line(place, &mut lines)? {
-                if let Ok(head) = serde_json::from_slice::<Head>(line) {
+                if let Some(head) = serde_json::from_slice::<Head>(line).ok().filter(|head| is_wanted(place, head)) {
                     let line = line.to_vec();
                     next.insert((head.time, place), (head, line, lines));
                     break;
@@ -95,24 +106,32 @@ impl View {
     }
 }
 
-/// One store with the evidence of all. It has no labels, since those are one Honeypot's.
-fn join_archives(answers: Vec<(usize, Pipe)>, out: &mut dyn Write) -> Result<()> {
-    let mut written = HashSet::new();
+/// One store with the evidence of all. Of several it has no labels, since those are one Honeypot's.
+fn join_archives(answers: Vec<(usize, Pipe)>, is_wanted: Wanted, out: &mut dyn Write) -> Result<()> {
+    let (mut written, is_alone) = (HashSet::new(), answers.len() == 1);
     for (place, pipe) in answers {
         let mut archive = tar::Archive::new(pipe);
         for entry in archive.entries()? {
             let mut entry = entry?;
-            let mut path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-            if !is_evidence(&path) || path == labels::FILE {
+            let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            if !is_evidence(&path) || path == labels::FILE && !is_alone {
                 continue;
             }
+            let time = entry.header().mtime()?;
             if path.starts_with(JOURNAL) {
-                path = format!("{}.{place}.jsonl", path.trim_end_matches(".jsonl"));
-            }
+                let (mut lines, mut kept) = (Lines::new(BufReader::new(entry)), BufWriter::new(tempfile::tempfile()?));
+                while let Some(line) = lines.line()? {
+                    if serde_json::from_slice(line).ok().is_none_or(|head| is_wanted(place, &head)) {
+                        kept.write_all(line)?;
+                    }
+                }
+                let (path, size) =
+                    (format!("{}.{place}.jsonl", path.trim_end_matches(".jsonl")), kept.stream_position()?);
+                kept.rewind()?;
+                append_entry(&path, (size, time), out, |out| Ok(io::copy(kept.get_mut(), out)?))?;
             // Only captures and FORMAT come again: no session is picked twice.
-            if path.matches('/').count() > 1 || written.insert(path.clone()) {
-                let (size, time) = (entry.size(), entry.header().mtime()?);
-                append_entry(&path, (size, time), out, |out| Ok(io::copy(&mut entry.by_ref(), out)?))?;
+            } else if path.matches('/').count() > 1 || written.insert(path.clone()) {
+                append_entry(&path, (entry.size(), time), out, |out| Ok(io::copy(&mut entry.by_ref(), out)?))?;
             }
         }
     }

@@ -22,6 +22,9 @@ use super::request::{Page, Request, Row, Total};
 use super::{Error, Result, write_line};
 use crate::evidence::format::SESSIONS;
 
+/// At filling an index that somebody deletes meanwhile.
+const ATTEMPTS: usize = 3;
+
 /// What narrows a view beside a [`Filter`], which is released and so cannot grow.
 #[derive(Clone, Default, PartialEq, serde::Deserialize)]
 pub(crate) struct Narrowing {
@@ -52,11 +55,7 @@ impl View {
         let home = self.home.get_or_init(|| {
             let home = self.dir.as_ref().ok_or("there is no home directory".to_owned());
             let home = home.and_then(|dir| Home::at(dir).map_err(|error| format!("{}: {error}", dir.display())));
-            let home =
-                home.map_err(|cause| format!("no index can be kept ({cause}): set SKEP_INDEX_DIR to a folder for it"));
-            home.inspect_err(|message| {
-                self.members.only().into_iter().for_each(|_| self.members.observer.warn(message))
-            })
+            home.map_err(|cause| self.no_index(&cause))
         });
         home.as_ref().map_err(|message| Error::NotFound(message.clone()))
     }
@@ -100,9 +99,32 @@ impl View {
     /// Brings the index up to date, and asks it.
     fn current<T>(&self, narrowing: &Narrowing, mut ask: impl FnMut(&Scope) -> Result<T>) -> Result<T> {
         self.mending(|| {
-            let stores = self.members.update(self.home()?)?;
-            ask(&Scope::new(&self.home()?.open()?, &stores, narrowing.honeypot.as_deref())?)
+            for _ in 0..ATTEMPTS {
+                // To close the last connection tidies the file up, so this one also spares that after each member.
+                let before = self.home()?.open()?;
+                let stores = self.members.update(self.home()?).map_err(|error| self.unless_unwritable(error))?;
+                let index = self.home()?.open()?;
+                if index.birthmark()? == before.birthmark()? {
+                    return ask(&Scope::new(&index, &stores, narrowing.honeypot.as_deref())?);
+                }
+            }
+            Err(Error::Remote("the index is deleted again and again while it is being filled".into()))
         })
+    }
+
+    /// An index that cannot be written, as on a full disk, is as good as none.
+    fn unless_unwritable(&self, error: Error) -> Error {
+        match index::is_fault(&error) && !index::is_damage(&error) {
+            true => Error::NotFound(self.no_index(&error.to_string())),
+            false => error,
+        }
+    }
+
+    /// Where the one store will answer by itself, this is only a warning.
+    fn no_index(&self, cause: &str) -> String {
+        let message = format!("no index can be kept ({cause}): set SKEP_INDEX_DIR to a folder for it");
+        self.members.only().into_iter().for_each(|_| self.members.observer.warn(&message));
+        message
     }
 
     /// Asks the index as it stands.

@@ -66,14 +66,11 @@ fn local(root: &Path) -> Client {
     Client::local(Store::copy(root.into()).unwrap())
 }
 
+fn member((place, client): (usize, Client)) -> Member {
+    Member { label: format!("store {place}"), address: place.to_string(), honeypot: None, shelf: None, client }
+}
+
 fn view(clients: Vec<Client>, index: Option<&Path>) -> (Client, Arc<Told>) {
-    let member = |(place, client): (usize, _)| Member {
-        label: format!("store {place}"),
-        address: place.to_string(),
-        honeypot: None,
-        shelf: None,
-        client,
-    };
     let told = Arc::new(Told::default());
     let members = Members::new(clients.into_iter().enumerate().map(member).collect(), Vec::new(), told.clone());
     (Client::of_view(View::new(members, index.map(Into::into)).into()), told)
@@ -232,4 +229,48 @@ fn one_store_answers_where_no_index_can_be_kept() {
     assert_eq!(told.warnings.locked().len(), 1);
     let (several, _) = view(vec![local(fixture()), local(fixture())], Some(&nowhere));
     assert!(several.bytes(list(Filter::default())).err().unwrap().to_string().contains("SKEP_INDEX_DIR"));
+}
+
+#[test]
+fn an_index_that_is_deleted_while_it_is_filled_is_filled_again() {
+    struct Deleter(Mutex<Option<PathBuf>>);
+    impl Watcher for Deleter {
+        fn read(&self, _: usize) {
+            self.0.locked().take().into_iter().for_each(|dir| fs::remove_dir_all(dir).unwrap());
+        }
+    }
+    impl Observer for Deleter {
+        fn warn(&self, _: &str) {}
+    }
+    let (runtime, index) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
+    let (_inside, dir) = (runtime.enter(), Some(index.path().to_owned()));
+    let members = Members::new(vec![member((0, local(fixture())))], Vec::new(), Arc::new(Deleter(dir.clone().into())));
+    assert_eq!(answers(&Client::of_view(View::new(members, dir).into())), answers(&local(fixture())));
+}
+
+#[test]
+fn a_session_that_has_left_one_store_is_read_from_the_other() {
+    let (runtime, index, root) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap(), store("demo"));
+    let _inside = runtime.enter();
+    let both = || view(vec![local(root.path()), local(fixture())], Some(index.path())).0;
+    answers(&both());
+    fs::remove_dir_all(root.path().join(DAY).join(FIRST)).unwrap();
+    let seal = Request::File { path: format!("{DAY}/{FIRST}/seal.json") };
+    assert_eq!(answer(&both(), seal)[0]["session"], FIRST);
+}
+
+#[test]
+fn an_export_of_one_honeypot_has_no_line_of_another_in_the_same_store() {
+    let (runtime, index) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
+    let (_inside, joined, other) = (runtime.enter(), store("demo"), store("other"));
+    fs::copy(other.path().join(JOURNAL), joined.path().join("journal/2026-12-25.other.jsonl")).unwrap();
+    let narrowing = Narrowing { honeypot: Some("e2e-8e30ff80/demo".into()), password: None };
+    let client = view(vec![local(joined.path())], Some(index.path())).0.narrowed(narrowing).unwrap();
+    let filter = Filter::default;
+    for request in [Request::Events { filter: filter(), types: Vec::new() }, Request::Archive { filter: filter() }] {
+        let mut bytes = Vec::new();
+        client.bytes(request).unwrap().read_to_end(&mut bytes).unwrap();
+        let text = String::from_utf8_lossy(&bytes);
+        assert!(text.contains("connection.opened") && !text.contains("\"honeypot\":\"other\""));
+    }
 }

@@ -8,7 +8,7 @@ use crate::Locked;
 use crate::event::Event;
 use crate::review::filter::hex_prefix;
 use crate::review::request::{Request, Row, Verdict};
-use crate::review::verify::{Keeping, Report, Seals, verify_kept};
+use crate::review::verify::{Report, Seals, verify_kept};
 use crate::review::{Error, Result};
 
 impl View {
@@ -30,11 +30,7 @@ impl View {
                     counts.values().fold(0, |sum, it| it.1.saturating_add(sum)),
                 );
             };
-            let keeping = match &member.shelf {
-                Some(shelf) => Keeping::Archive { since: shelf.progress()?.and_then(|progress| progress.since) },
-                None => Keeping::Volume,
-            };
-            match verify_kept(&member.client, keeping, id, log.clone(), &note) {
+            match verify_kept(&member.client, member.shelf.as_ref(), id, log.clone(), &note) {
                 Err(Error::NotFound(_)) if id.is_some() => Ok(None),
                 report => report.map(Some),
             }

@@ -1,6 +1,6 @@
 //! Serves the page, and the answers that it asks for, to a browser on this machine.
 
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 
 use axum::extract::{Path, Query, Request as HttpRequest, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
@@ -21,7 +21,7 @@ use super::terminal::play::play;
 use super::view::Narrowing;
 use super::{Error, Result, timeline, write_line};
 use crate::evidence::format::FILES;
-use crate::evidence::hash::is_sha256;
+use crate::evidence::hash::{is_sha256, sha256_of};
 
 /// Nothing but the page's own files, and no way to turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -176,10 +176,20 @@ async fn replay(State(client): State<Client>, Path(id): Path<String>) -> Respons
 }
 
 async fn file(State(client): State<Client>, Path(sha256): Path<String>) -> Response {
-    match is_sha256(&sha256) {
-        true => relay(client, Some(sha256.clone()), Request::File { path: format!("{FILES}/{sha256}") }).await,
-        false => Error::Invalid("a captured file is named by its SHA-256".into()).into_response(),
+    if !is_sha256(&sha256) {
+        return Error::Invalid("a captured file is named by its SHA-256".into()).into_response();
     }
+    answer(Some(sha256.clone()), move |out| {
+        let mut copy = tempfile::tempfile()?;
+        io::copy(&mut client.bytes(Request::File { path: format!("{FILES}/{sha256}") })?, &mut copy)?;
+        copy.rewind()?;
+        if sha256_of(copy.try_clone()?)? != sha256 {
+            return Err(Error::Remote("the stored file does not have that hash: run skep verify".into()));
+        }
+        copy.rewind()?;
+        Ok(io::copy(&mut copy, out).map(drop)?)
+    })
+    .await
 }
 
 async fn export(
