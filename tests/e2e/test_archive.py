@@ -115,9 +115,8 @@ def test_earlier_evidence_is_copied_too_and_nothing_private(pair, minio, tmp_pat
     private = [
         path for path in (hp.evidence.path / "private").rglob("*") if path.is_file() and path.stat().st_size > 40
     ]
-    assert any(b"PRIVATE KEY" in path.read_bytes() for path in private) and any(
-        "planted" in path.name for path in private
-    )
+    assert any(b"PRIVATE KEY" in path.read_bytes() for path in private)
+    assert hp.evidence.path / "private/credentials.json" in private
     copied = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert not any(b"PRIVATE KEY" in content or path.read_bytes() in content for content in copied for path in private)
     assert not [name for name in minio.names() if "private" in name]

@@ -44,8 +44,9 @@ impl Sensor {
     }
 }
 
+/// The store's own name stays as the bucket has it, whatever its letters.
 pub(crate) fn under(store: &Path, path: &str) -> Path {
-    Path::from(format!("{store}/{path}"))
+    path.split('/').fold(store.clone(), Path::join)
 }
 
 /// An object cannot grow, so a journal file is a folder of pieces. Each is named for the offset at which it ends.

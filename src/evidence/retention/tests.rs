@@ -263,7 +263,8 @@ fn nothing_unarchived_goes_while_the_sessions_that_were_ended_will_make_the_room
     let volume = Volume::new();
     let archived = volume.store.archive_to(Some("s3://b")).unwrap();
     archived.begin("", "v").unwrap();
-    let (waiting, open) = (volume.visit(1, 2, &[(1, 3500 * KIB)]), volume.open(2, 0, &[(2, 2700 * KIB)]));
+    let (waiting, mut open) = (volume.visit(1, 2, &[(1, 3500 * KIB)]), volume.open(2, 0, &[]));
+    open.writer.as_mut().unwrap().append(Log::Transcript, &vec![b'\n'; 2700 * KIB]).unwrap();
     let copied = volume.visit(3, 1, &[(3, 2400 * KIB)]);
     archived.add_session("v", &copied.place()).unwrap();
     volume.clear(10_000 * KIB, AMPLE);
