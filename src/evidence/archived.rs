@@ -47,6 +47,8 @@ pub(crate) struct Archived {
     /// One for each URL, so that another bucket gets everything.
     dir: PathBuf,
     state: Mutex<State>,
+    /// Makes a new name, so that each try at beginning uses the same.
+    chance: String,
 }
 
 impl Archived {
@@ -56,7 +58,7 @@ impl Archived {
         if private::load(&folder(root).join(CURRENT)).as_ref() != Some(&name) {
             state.progress.since = None;
         }
-        Self { root: root.into(), dir: folder(root).join(name), state: Mutex::new(state) }
+        Self { root: root.into(), dir: folder(root).join(name), state: Mutex::new(state), chance: crate::random_id(16) }
     }
 
     /// Notes that there is no archive for now.
@@ -67,7 +69,10 @@ impl Archived {
     /// The volume's name on `server`. Another server than the last has nothing, so there it gets a new one.
     pub fn name_on(&self, server: &str) -> String {
         let state = self.state.locked();
-        if state.server == server && !state.volume.is_empty() { state.volume.clone() } else { crate::random_id(6) }
+        match state.server == server && !state.volume.is_empty() {
+            true => state.volume.clone(),
+            false => sha256(format!("{}{}{server}", self.chance, state.volume).as_bytes()).chars().take(12).collect(),
+        }
     }
 
     /// Under a new name, nothing counts as archived.

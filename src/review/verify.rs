@@ -101,9 +101,8 @@ pub(crate) fn verify_kept(
     // After the journal and before the sessions, so that it covers every one that lags behind its line.
     let progress_file = shelf.map(Shelf::progress).transpose()?.map(Option::unwrap_or_default);
     let archive = progress_file.as_ref();
-    let is_coming = |session: &String, date: &String| {
-        archive.is_some_and(|archive| archive.waiting.contains(session) || archive.waiting.contains(date))
-    };
+    let now = Time::now();
+    let is_coming = |session: &str, date: &str| archive.is_some_and(|archive| archive.promises(session, date, now));
     let mut told = [journal.0, log.0];
     let mut place = None;
     if let Some(id) = id {

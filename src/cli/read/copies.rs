@@ -111,7 +111,7 @@ async fn shelves_of(path: &Path, url: &str) -> anyhow::Result<(String, Vec<Shelf
         (path.canonicalize()?.display().to_string(), bucket)
     };
     let mut shelves = discover(&bucket).await?;
-    shelves.iter_mut().for_each(|shelf| shelf.is_copy = !url.contains("://"));
+    shelves.iter_mut().for_each(|shelf| shelf.copy = (!url.contains("://")).then(|| path.join(shelf.store.as_ref())));
     ensure!(!shelves.is_empty(), "it has no evidence under {STORES}/: give the URL that evidence.archive.url has");
     Ok((address, shelves))
 }

@@ -13,6 +13,7 @@ pub(crate) const STORES: &str = "stores";
 pub(crate) const EVENTS: &str = "events";
 /// In a store: its [`Progress`].
 pub(crate) const PROGRESS: &str = "progress.json";
+const PROMISE_HOLDS: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
 
 /// Names one volume's copy.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,4 +65,27 @@ pub(crate) struct Progress {
     pub stamps: BTreeMap<String, Option<String>>,
     /// The sealed sessions that the journal may tell of before they have come: their ids or, if many, their days.
     pub waiting: BTreeSet<String>,
+    /// When the listener last said so, unless none waits.
+    pub waiting_at: Option<Time>,
+}
+
+impl Progress {
+    /// What a listener has long stopped speaking of will not come.
+    pub fn promises(&self, session: &str, date: &str, now: Time) -> bool {
+        self.waiting_at.is_some_and(|at| now.0.duration_since(at.0).abs() < PROMISE_HOLDS)
+            && (self.waiting.contains(session) || self.waiting.contains(date))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_session_is_to_come_only_while_its_listener_says_so() {
+        let now = Time::now();
+        let progress = Progress { waiting: ["a".into()].into(), waiting_at: Some(now), ..Progress::default() };
+        assert!(progress.promises("a", "day", now) && !progress.promises("b", "day", now));
+        assert!(!progress.promises("a", "day", Time(now.0 + PROMISE_HOLDS)));
+    }
 }

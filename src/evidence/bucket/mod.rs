@@ -88,7 +88,9 @@ impl Settings {
     /// The host and port that the settings name; empty for AWS, where a bucket's name is the same everywhere.
     pub fn server(&self) -> String {
         let endpoint = ENDPOINTS.iter().rev().find_map(|name| self.variables.get(*name)?.parse::<url::Url>().ok());
-        let endpoint = endpoint.filter(|url| !url.host_str().is_some_and(|host| host.ends_with(".amazonaws.com")));
+        let is_s3 = |label: &str| label == "s3" || label.starts_with("s3-");
+        let is_aws = |host: &str| host.ends_with(".amazonaws.com") && host.split('.').any(is_s3);
+        let endpoint = endpoint.filter(|url| !url.host_str().is_some_and(is_aws));
         endpoint.map(|url| url[url::Position::BeforeHost..url::Position::AfterPort].into()).unwrap_or_default()
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -32,8 +33,8 @@ pub(crate) struct Shelf {
     pub sensor: Sensor,
     /// The store's prefix in `bucket`.
     pub store: Path,
-    /// A copy on this machine may be only partly made, whatever its `progress.json` says.
-    pub is_copy: bool,
+    /// The store's folder, if it is in a copy on this machine.
+    pub copy: Option<PathBuf>,
     bucket: Bucket,
     runtime: Handle,
 }
@@ -58,7 +59,7 @@ pub(crate) async fn discover(bucket: &Bucket) -> io::Result<Vec<Shelf>> {
     let shelf = |store: Path| {
         let mut names = store.as_ref().rsplit('/').map(String::from);
         let sensor = Sensor { volume: names.next()?, honeypot: names.next()?, namespace: names.next()? };
-        Some(Shelf { sensor, store: store.clone(), is_copy: false, bucket: bucket.clone(), runtime: Handle::current() })
+        Some(Shelf { sensor, store: store.clone(), copy: None, bucket: bucket.clone(), runtime: Handle::current() })
     };
     Ok(found.into_iter().filter_map(shelf).collect())
 }

@@ -107,10 +107,14 @@ impl Archiver {
     }
 
     async fn copy_sessions(&self) -> Outcome<Round> {
-        let mut copies = self.copies.lock().await;
+        let (mut copies, name) = (self.copies.lock().await, self.archived.state().volume);
         let backlog = off_worker(|| self.backlog.find(&self.volume, &self.archived))?;
         self.standing.waits(Part::Sessions, backlog.len() as u64, backlog.last().map(|oldest| oldest.sealed));
         let uploader = self.uploader().await?;
+        if uploader.sensor.volume != name {
+            // The backlog was another server's.
+            return Ok(Round { copied: 0, waiting: usize::MAX });
+        }
         uploader.settle().await?;
         let waiting = copies.round(&self.volume, &uploader, &backlog).await?;
         if waiting == 0 {

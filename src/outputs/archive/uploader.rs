@@ -133,7 +133,8 @@ impl Uploader {
     /// Says which sessions are still to come, so that `skep verify` does not call them missing.
     pub async fn foretell(&self, waiting: BTreeSet<String>) -> Outcome {
         let mut told = self.told.lock().await;
-        self.note(|state| state.progress.waiting = waiting)?;
+        let at = (!waiting.is_empty()).then(Time::now);
+        self.note(|state| (state.progress.waiting, state.progress.waiting_at) = (waiting, at))?;
         self.tell(&mut told).await
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::Write;
+use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use jiff::civil::Date;
@@ -25,11 +26,15 @@ pub fn inventory(volume: &Volume, out: &mut dyn Write) -> Result<()> {
     let journals = || Result::<_>::Ok(volume.journals()?.into_iter().map(|(_, path)| path));
     if let Some(shelf) = volume.shelf() {
         // Read first: a stamp must not be newer than what is then listed.
-        let progress = if shelf.is_copy { None } else { shelf.progress()? };
+        let progress = shelf.progress()?;
         for name in days()?.map(|(path, _)| path).chain(journals()?) {
-            let stamp =
-                progress.as_ref().and_then(|progress| progress.stamps.get(&name).cloned().unwrap_or(Some("".into())));
-            write_line(out, &Stamped { stamp: stamp.map(|word| fingerprint(&[word.as_bytes()])), name })?;
+            let word = progress.as_ref().and_then(|it| it.stamps.get(&name).cloned().unwrap_or(Some("".into())));
+            let stamp = match &shelf.copy {
+                // It may be only partly made, whatever the listener has said.
+                Some(copy) => folder_stamp(&copy.join(&name)),
+                None => word.map(|word| fingerprint(&[word.as_bytes()])),
+            };
+            write_line(out, &Stamped { stamp, name })?;
         }
         return Ok(());
     }
@@ -44,6 +49,11 @@ pub fn inventory(volume: &Volume, out: &mut dyn Write) -> Result<()> {
         write_line(out, &Stamped { name, stamp })?;
     }
     Ok(())
+}
+
+fn folder_stamp(folder: &Path) -> Option<i64> {
+    let written = folder.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+    Some((written.as_nanos() as i64).wrapping_add(folder.read_dir().ok()?.count() as i64))
 }
 
 /// In nanoseconds; zero in a bucket.

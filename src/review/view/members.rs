@@ -75,7 +75,9 @@ pub(crate) struct Members {
     /// Those that could not even be opened.
     absent: Vec<String>,
     has_missed: AtomicBool,
-    /// When the index was last brought up to date. Questions that come together read what is new only once.
+    /// Questions that come together read what is new only once.
+    updating: Mutex<()>,
+    /// When the index was last brought up to date.
     updated: Mutex<Option<Instant>>,
     pub(super) observer: Arc<dyn Observer>,
 }
@@ -86,7 +88,7 @@ impl Members {
         let absent: Vec<_> = absent.iter().map(|(label, cause)| message(label, cause)).collect();
         absent.iter().for_each(|message| observer.warn(message));
         let (faults, has_missed) = (vec![None; all.len()].into(), (!absent.is_empty()).into());
-        Self { all, faults, absent, has_missed, updated: Mutex::default(), observer }
+        Self { all, faults, absent, has_missed, updating: Mutex::default(), updated: Mutex::default(), observer }
     }
 
     pub fn all(&self) -> &[Member] {
@@ -151,13 +153,13 @@ impl Members {
 
     /// Brings the index up to date. Returns the place and the number there of each member that it is current for.
     pub(super) fn update(&self, home: &Home) -> Result<Vec<(usize, i64)>> {
-        let mut updated = self.updated.locked();
+        let _alone = self.updating.locked();
         let stores = self.each(|_, Member { address, honeypot, client, .. }| {
             let index = &home.open()?;
             let (store, honeypot) = (index.store(address)?, honeypot.as_deref());
             Intake { index, store, client, honeypot, watcher: &*self.observer }.update().map(|()| store)
         });
-        stores.inspect(|_| *updated = Some(Instant::now()))
+        stores.inspect(|_| *self.updated.locked() = Some(Instant::now()))
     }
 
     /// Whether the index still tells well enough which store has a session.
