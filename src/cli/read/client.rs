@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::cluster::{Cluster, Server};
 use super::print::Progress;
 use super::reader;
+use crate::Locked;
 use crate::cli::call::has_status;
 use crate::review::client::Client;
 use crate::review::view::Member;
@@ -68,15 +69,17 @@ fn client(cluster: &Arc<Cluster>) -> Client {
 /// Returns once the listener answers `client` or, if none does, a temporary pod.
 async fn reach(cluster: &Cluster, client: &Client, progress: &Progress) -> anyhow::Result<()> {
     if let Some(listener) = cluster.listener().await? {
-        // Where the owner may not forward ports, a temporary pod would not help.
-        cluster.forward(&listener).await.map(drop).or_else(unless_forbidden)?;
+        *cluster.found.locked() = Some(listener.clone());
         let answered = async {
             while client.ping().await.is_err() {
+                // Where the owner may not forward ports, a temporary pod would not help.
+                cluster.forward(&listener).await.map(drop).or_else(unless_forbidden)?;
                 sleep(Duration::from_millis(300)).await;
             }
+            Ok(())
         };
-        if timeout(LISTENER_DEADLINE, answered).await.is_ok() {
-            return Ok(());
+        if let Ok(outcome) = timeout(LISTENER_DEADLINE, answered).await {
+            return outcome;
         }
     }
     progress.0.set_message(format!("No listener of {} answers: starting a pod to read the volume", cluster.honeypot));

@@ -60,8 +60,8 @@ impl Server {
     pub fn honeypot(&self, name: &str) -> anyhow::Result<Arc<Cluster>> {
         check_name(name)?;
         let (namespace, honeypot) = name.split_once('/').unwrap_or((&self.namespace, name));
-        let (kube, image, reader) = (self.kube.clone(), self.image.clone(), Mutex::default());
-        Ok(Arc::new(Cluster { kube, namespace: namespace.into(), honeypot: honeypot.into(), image, reader }))
+        let (kube, image, (reader, found)) = (self.kube.clone(), self.image.clone(), Default::default());
+        Ok(Arc::new(Cluster { kube, namespace: namespace.into(), honeypot: honeypot.into(), image, reader, found }))
     }
 
     /// Whether a word that could start a session's id is the name of a Honeypot, or of one whose claim was kept.
@@ -105,6 +105,8 @@ pub struct Cluster {
     pub image: Option<String>,
     /// The temporary pod, from before it is asked for.
     pub reader: Mutex<Option<String>>,
+    /// A listener that was just looked up, for the next dial.
+    pub found: Mutex<Option<String>>,
 }
 
 impl Cluster {
@@ -137,8 +139,8 @@ impl Cluster {
 
     /// The listener is looked up each time, since it may have been replaced.
     pub async fn dial(&self) -> anyhow::Result<DuplexStream> {
-        let reader = self.reader.locked().clone();
-        let pod = match reader {
+        let known = self.reader.locked().clone().or(self.found.locked().take());
+        let pod = match known {
             Some(pod) => pod,
             None => self.listener().await?.with_context(|| format!("{} has no running listener", self.honeypot))?,
         };
