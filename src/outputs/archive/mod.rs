@@ -36,9 +36,8 @@ const JOURNAL_DELAY: Duration = Duration::from_secs(8);
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
 const AUTHORITY_KEY: &str = "ca.crt";
 
-/// The bucket as it is to be reached now, and its server.
-type Way = (Bucket, String);
-pub(crate) type Connect = Box<dyn Fn() -> Outcome<Way> + Send + Sync>;
+/// Gives the bucket as it is to be reached now, and its server.
+pub(crate) type Connect = Box<dyn Fn() -> Outcome<(Bucket, String)> + Send + Sync>;
 
 pub(crate) struct Archiver {
     volume: Volume,
@@ -146,7 +145,7 @@ impl Archiver {
         let (namespace, honeypot) = (self.namespace.clone(), self.honeypot.clone());
         let sensor = Sensor { namespace, honeypot, volume: self.archived.name_on(&server) };
         let (archived, metrics) = (self.archived.clone(), self.standing.metrics.clone());
-        let uploader = Uploader::new((bucket.clone(), server), sensor, archived, metrics);
+        let uploader = Uploader::new(bucket.clone(), server, sensor, archived, metrics);
         // The account changes only for a server that takes objects, so a mistyped one costs nothing.
         uploader.introduce(bucket, &self.volume).await?;
         off_worker(|| self.archived.begin(&uploader.server, &uploader.sensor.volume))?;

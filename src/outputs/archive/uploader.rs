@@ -14,7 +14,6 @@ use object_store::path::Path;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
-use super::Way;
 use crate::event::Time;
 use crate::evidence::archived::{Archived, State};
 use crate::evidence::bucket::layout::{PROGRESS, Progress, Sensor};
@@ -65,7 +64,13 @@ pub(super) struct Uploader {
 }
 
 impl Uploader {
-    pub fn new((bucket, server): Way, sensor: Sensor, archived: Arc<Archived>, metrics: Arc<ArchiveMetrics>) -> Self {
+    pub fn new(
+        bucket: Bucket,
+        server: String,
+        sensor: Sensor,
+        archived: Arc<Archived>,
+        metrics: Arc<ArchiveMetrics>,
+    ) -> Self {
         let (memory, told, mut captures) = (Semaphore::new(IN_FLIGHT), Default::default(), LruCache::unbounded());
         captures.resize(CAPTURES_REMEMBERED);
         let (bucket, captures) = (bucket.into(), captures.into());
