@@ -14,8 +14,6 @@ use super::*;
 use crate::evidence::bucket::shelf::discover;
 use crate::evidence::format::{SEAL, SEALED, Seal};
 use crate::evidence::store::Store;
-use crate::review::client::Client;
-use crate::review::verify::{Seals, verify_kept};
 
 const JOURNAL: &str = "journal/2026-01-31.more.jsonl";
 
@@ -189,7 +187,7 @@ async fn another_server_gets_everything_and_a_mistyped_one_costs_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_session_of_many_files_holds_no_later_one_back_and_is_not_called_missing() {
+async fn a_session_of_many_files_holds_no_later_one_back_and_is_said_to_be_coming() {
     let (root, memory) = (fixture(), Arc::new(InMemory::new()));
     let (bucket, day) = (slow(memory.clone()), root.path().join("sessions/2026-12-25"));
     let mut sessions = fs::read_dir(day).unwrap().map(|entry| entry.unwrap().path());
@@ -213,12 +211,8 @@ async fn a_session_of_many_files_holds_no_later_one_back_and_is_not_called_missi
     assert_eq!(seals(&bucket).await, 3);
 
     let [shelf] = discover(&(memory as Bucket)).await.unwrap().try_into().unwrap();
-    let report = tokio::task::spawn_blocking(move || {
-        let client = Client::local(crate::review::store::Store::of(Volume::shelved(shelf.clone()).unwrap()));
-        verify_kept(&client, Some(&shelf), None, Seals::default(), &|_, _| {}).unwrap()
-    });
-    let report = report.await.unwrap();
-    assert_eq!((report.intact, report.open, report.damaged.len()), (3, 1, 0));
+    let progress = tokio::task::spawn_blocking(move || shelf.progress()).await.unwrap().unwrap().unwrap();
+    assert!(progress.promises(large.file_name().unwrap().to_str().unwrap(), "", crate::event::Time::now()));
 }
 
 #[tokio::test(start_paused = true)]

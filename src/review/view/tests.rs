@@ -14,9 +14,14 @@ use tokio::runtime::Runtime;
 
 use super::*;
 use crate::Locked;
+use crate::event::Time;
+use crate::evidence::bucket::layout::{PROGRESS, Progress, piece};
+use crate::evidence::bucket::{open_copy, shelf::discover};
+use crate::evidence::read::Volume;
 use crate::review::client::Client;
 use crate::review::request::Order;
 use crate::review::store::Store;
+use crate::review::verify::{Seals, verify_kept};
 
 const DAY: &str = "sessions/2026-12-25";
 const JOURNAL: &str = "journal/2026-12-25.demo-listener-84f98999b6-7gjn5.jsonl";
@@ -273,4 +278,26 @@ fn an_export_of_one_honeypot_has_no_line_of_another_in_the_same_store() {
         let text = String::from_utf8_lossy(&bytes);
         assert!(text.contains("connection.opened") && !text.contains("\"honeypot\":\"other\""));
     }
+}
+
+#[test]
+fn a_session_that_a_bucket_lacks_is_missing_unless_it_is_to_come() {
+    let (runtime, root) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
+    let (_inside, store) = (runtime.enter(), root.path().join("stores/n/h/v"));
+    copy(fixture(), &store, &|text| text);
+    let journal = fs::read(store.join(JOURNAL)).unwrap();
+    fs::remove_file(store.join(JOURNAL)).and_then(|()| fs::create_dir(store.join(JOURNAL))).unwrap();
+    fs::write(store.join(piece(JOURNAL, journal.len() as u64)), journal).unwrap();
+    let [shelf] = runtime.block_on(discover(&open_copy(root.path()).unwrap())).unwrap().try_into().unwrap();
+    let client = Client::local(Store::of(Volume::shelved(shelf.clone()).unwrap()));
+    let verify = |waiting_at| {
+        let progress = Progress { waiting: [FIRST.into()].into(), waiting_at, ..Progress::default() };
+        fs::write(store.join(PROGRESS), serde_json::to_vec(&progress).unwrap()).unwrap();
+        let report = verify_kept(&client, Some(&shelf), None, Seals::default(), &|_, _| {}).unwrap();
+        (report.intact, report.open, report.damaged.len())
+    };
+    fs::remove_file(store.join(DAY).join(FIRST).join("seal.json")).unwrap();
+    assert_eq!([Some(Time::now()), None].map(verify), [(3, 1, 0), (3, 0, 1)]);
+    fs::remove_dir_all(store.join(DAY).join(FIRST)).unwrap();
+    assert_eq!([Some(Time::now()), None].map(verify), [(3, 1, 0), (3, 0, 1)]);
 }
