@@ -14,7 +14,7 @@ type Line = (&'static str, String, Value);
 /// The lines for one event: none where Cowrie has no such event, and two where it tells one in two steps.
 pub fn lines(event: &Event) -> Vec<Value> {
     let origin = &event.origin;
-    let sensor = format!("{}/{}", origin.namespace, origin.honeypot);
+    let sensor = origin.sensor();
     let lines = own_lines(event).into_iter().map(|(id, message, own)| {
         let common = json!({
             "eventid": if id.starts_with("skep.") { id.into() } else { format!("cowrie.{id}") },

@@ -105,6 +105,11 @@ impl Origin {
             dst_port: 0,
         }
     }
+
+    /// The Honeypot, as `namespace/name`.
+    pub(crate) fn sensor(&self) -> String {
+        format!("{}/{}", self.namespace, self.honeypot)
+    }
 }
 
 /// The address that limits apply to. One IPv6 host commonly has a whole /64.

@@ -46,7 +46,7 @@ pub(crate) fn document(event: &Event, labels: &BTreeMap<String, String>) -> Valu
         "metadata": {
             "version": VERSION,
             "product": {"name": "Skep", "vendor_name": "Skep"},
-            "log_name": sensor(origin),
+            "log_name": origin.sensor(),
             "event_code": name,
             "correlation_uid": event.session,
             "sequence": event.seq,
@@ -56,7 +56,7 @@ pub(crate) fn document(event: &Event, labels: &BTreeMap<String, String>) -> Valu
     });
     let surroundings = match class {
         FILE | PROCESS => json!({
-            "device": {"type_id": 1, "name": sensor(origin)},
+            "device": {"type_id": 1, "name": origin.sensor()},
             "actor": {"session": {"uid": event.session, "is_remote": true}},
         }),
         BASE | FINDING => json!({}),
@@ -65,10 +65,6 @@ pub(crate) fn document(event: &Event, labels: &BTreeMap<String, String>) -> Valu
     let mut document = json!({"unmapped": event});
     [common, surroundings, particulars].iter().for_each(|part| merge(&mut document, part));
     document
-}
-
-fn sensor(origin: &Origin) -> String {
-    format!("{}/{}", origin.namespace, origin.honeypot)
 }
 
 fn endpoints(origin: &Origin) -> Value {

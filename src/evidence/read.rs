@@ -35,6 +35,10 @@ pub struct Place {
 }
 
 impl Place {
+    pub(crate) fn of(date: jiff::civil::Date, id: u64) -> Self {
+        Self { date: date.to_string(), session: format!("{id:016x}") }
+    }
+
     pub fn dir(&self) -> String {
         format!("{SESSIONS}/{}/{}", self.date, self.session)
     }

@@ -1,7 +1,8 @@
 //! Asks a store, here or behind a port-forward, or a view of several. Its calls block.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Seek};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -27,6 +28,8 @@ use super::view::{Narrowing, View};
 use super::{Error, Result};
 use crate::Locked;
 use crate::event::{Event, for_terminal};
+use crate::evidence::format::FILES;
+use crate::evidence::hash::sha256_of;
 use crate::evidence::read::{Lines, Place};
 
 /// A store that is silent for this long counts as out of reach, unless it is at work.
@@ -162,6 +165,13 @@ impl Client {
 
     pub fn locate(&self, prefix: &str) -> Result<Place> {
         self.value(Request::Locate { prefix: prefix.into() })
+    }
+
+    /// Writes a capture into an empty file, and returns whether it has the hash that names it.
+    pub(crate) fn capture(&self, sha256: &str, mut into: &File) -> Result<bool> {
+        io::copy(&mut self.bytes(Request::File { path: format!("{FILES}/{sha256}") })?, &mut into)?;
+        into.rewind()?;
+        Ok(sha256_of(into.try_clone()?)? == sha256)
     }
 
     /// Those of one store's Honeypot.

@@ -41,12 +41,8 @@ pub(super) struct Pick(pub Date, pub u64, pub i64);
 
 impl Pick {
     pub fn place(&self) -> Place {
-        place(self.0, self.1)
+        Place::of(self.0, self.1)
     }
-}
-
-pub(super) fn place(date: Date, id: u64) -> Place {
-    Place { date: date.to_string(), session: format!("{id:016x}") }
 }
 
 /// A session may have any number of terms, so each is a line, and they come before the line of their session.

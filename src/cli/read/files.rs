@@ -1,7 +1,6 @@
 //! `skep files`: lists captured files, and fetches them.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -9,11 +8,9 @@ use anyhow::{Context, ensure};
 use super::source::{Id, Reading, Source};
 use super::{Filters, Output, print};
 use crate::event::{Body, Capture, Event};
-use crate::evidence::format::FILES;
-use crate::evidence::hash::{is_sha256, sha256_of_file};
+use crate::evidence::hash::is_sha256;
 use crate::review::client::Client;
 use crate::review::describe::size;
-use crate::review::request::Request;
 
 #[derive(clap::Args)]
 #[command(mut_arg("words", super::source::then_any_id))]
@@ -69,7 +66,7 @@ fn table(events: &[Event], is_wide: bool) -> anyhow::Result<()> {
             file.file_type.clone(),
             file.path.lossy().into(),
         ];
-        Some((format!("{}/{}", event.origin.namespace, event.origin.honeypot), cells))
+        Some((event.origin.sensor(), cells))
     });
     print::table(["SHA256", "SESSION", "SIZE", "VIA", "TYPE", "PATH"], rows.collect(), is_wide)
 }
@@ -92,9 +89,8 @@ fn fetch_all(client: &Client, hashes: BTreeSet<&str>, dir: &Path) -> anyhow::Res
 fn fetch(client: &Client, sha256: &str, dir: &Path) -> anyhow::Result<()> {
     ensure!(is_sha256(sha256), "that is no hash");
     // Only its owner may read and write a temporary file, and nobody may run it.
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
-    io::copy(&mut client.bytes(Request::File { path: format!("{FILES}/{sha256}") })?, &mut file)?;
-    ensure!(sha256_of_file(file.path())? == sha256, "its content does not have that hash");
+    let file = tempfile::NamedTempFile::new_in(dir)?;
+    ensure!(client.capture(sha256, file.as_file())?, "its content does not have that hash");
     file.persist(dir.join(sha256))?;
     Ok(())
 }

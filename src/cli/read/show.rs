@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
 fn header(out: &mut dyn Write, Timeline { metadata, sealed, .. }: &Timeline) -> io::Result<()> {
     let (origin, name) = (&metadata.origin, toned(Tone::Command, format!("Session {}", safe(&metadata.session))));
-    let honeypot = safe(&format!("{}/{}", origin.namespace, origin.honeypot));
+    let honeypot = safe(&origin.sensor());
     writeln!(
         out,
         "{name}: {} as {} over {} to {honeypot}",

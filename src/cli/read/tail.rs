@@ -89,7 +89,7 @@ fn follow(members: &Members, place: usize, mut cursor: Option<Cursor>, to: &Sync
 /// `width` is that of the Honeypot's column, if there is one.
 fn line(event: &Event, width: Option<usize>) -> String {
     let (said, session) = (describe(event), safe(event.session.as_deref().unwrap_or("-")));
-    let name = safe(&format!("{}/{}", event.origin.namespace, event.origin.honeypot));
+    let name = safe(&event.origin.sensor());
     let name = width.map(|width| format!("{name:0$}  ", width.min(40))).unwrap_or_default();
     let place = format!("{}  {name}{session:8.8}  {:15}", event.time.0.strftime("%H:%M:%S"), event.origin.src_ip);
     format!("{}  {}", toned(Tone::Quiet, place), toned(said.tone, format!("{:8}  {}", said.label, said.text)))

@@ -36,7 +36,7 @@ pub(super) struct Waiting {
 
 impl Waiting {
     fn place(&self) -> Place {
-        Place { date: self.date.to_string(), session: format!("{:016x}", self.id) }
+        Place::of(self.date, self.id)
     }
 }
 
@@ -69,9 +69,8 @@ impl Backlog {
                 complete.insert(day, Instant::now());
             }
             for id in others {
-                let waiting = Waiting { sealed: SystemTime::UNIX_EPOCH, date, id };
-                let sealed = volume.facts(&waiting.place().file(SEAL)).and_then(|seal| seal.modified().ok());
-                backlog.extend(sealed.map(|sealed| Waiting { sealed, ..waiting }));
+                let sealed = volume.facts(&Place::of(date, id).file(SEAL)).and_then(|seal| seal.modified().ok());
+                backlog.extend(sealed.map(|sealed| Waiting { sealed, date, id }));
             }
         }
         backlog.sort_unstable_by_key(|waiting| std::cmp::Reverse(waiting.sealed));

@@ -76,7 +76,7 @@ pub fn write(client: &Client, filter: Filter, format: Format, out: &mut dyn Writ
             let others = if by_honeypot.is_some() { Default::default() } else { client.labels()? };
             for event in events {
                 let event = event?;
-                let name = format!("{}/{}", event.origin.namespace, event.origin.honeypot);
+                let name = event.origin.sensor();
                 let labels = by_honeypot.as_ref().and_then(|all| all.get(&name)).unwrap_or(&others);
                 writeln!(out, "{}", inert(document(&event, labels).to_string()))?;
             }

@@ -66,12 +66,7 @@ pub(super) fn is_damage(error: &Error) -> bool {
 pub(super) struct Home(PathBuf);
 
 impl Home {
-    /// Only its owner may enter a folder that this makes, since the index holds passwords.
     pub fn at(dir: &Path) -> Result<Self> {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(dir)?;
         let home = Self(dir.into());
         match home.open().and_then(|index| index.forget_unused()) {
             Err(error) if is_damage(&error) => home.delete(),
@@ -87,7 +82,11 @@ impl Home {
         let mut options = fs::File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        fs::create_dir_all(&self.0)?;
+        // Only its owner may enter a folder that this makes, since the index holds passwords.
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.0)?;
         // Closing a file that SQLite has open would drop its locks, so only a new one is opened.
         drop(options.write(true).create_new(true).open(&path));
         let turn = fs::File::create(self.0.join("lock"))?;

@@ -8,11 +8,12 @@ use std::time::UNIX_EPOCH;
 use jiff::civil::Date;
 
 use super::each::write_each;
+use super::list::ids;
 use super::summary::summarise;
 use crate::evidence::format::SESSIONS;
 use crate::evidence::read::{Place, Volume};
 use crate::recorder::tripwires::readings;
-use crate::review::feed::{Digested, Pick, Stamped, Texts, fingerprint, place};
+use crate::review::feed::{Digested, Pick, Stamped, Texts, fingerprint};
 use crate::review::filter::Filter;
 use crate::review::matcher::{Matcher, Part};
 use crate::review::paging::number;
@@ -63,15 +64,13 @@ fn written(volume: &Volume, path: &str) -> i64 {
 }
 
 pub fn day(volume: &Volume, date: Date, out: &mut dyn Write) -> Result<()> {
-    let mut ids = Vec::new();
-    volume.each_session(&date.to_string(), |id| ids.push(number(Some(&id))))?;
-    ids.into_iter().map(|id| place(date, id)).try_for_each(|place| {
+    ids(volume, date)?.into_iter().map(|id| Place::of(date, id)).try_for_each(|place| {
         write_line(out, &Stamped { stamp: Some(written(volume, &place.dir())), name: place.session })
     })
 }
 
 pub fn digests(volume: &Volume, date: Date, ids: &[u64], out: &mut dyn Write) -> Result<()> {
-    write_each(volume, ids, out, |id, out| digest(volume, &place(date, *id), out))
+    write_each(volume, ids, out, |id, out| digest(volume, &Place::of(date, *id), out))
 }
 
 fn digest(volume: &Volume, place: &Place, out: &mut dyn Write) -> Result<()> {

@@ -5,18 +5,24 @@ use std::io::Write;
 use jiff::civil::Date;
 
 use super::summary::summarise;
-use crate::evidence::read::Volume;
-use crate::review::feed::{Pick, place};
+use crate::evidence::read::{Place, Volume};
+use crate::review::feed::Pick;
 use crate::review::filter::Filter;
 use crate::review::matcher::Matcher;
 use crate::review::paging::{Found, Key, number};
 use crate::review::request::{Listed, Page, Total};
 use crate::review::{Result, write_line};
 
+/// Those of a day's sessions, in no order.
+pub fn ids(volume: &Volume, date: Date) -> Result<Vec<u64>> {
+    let mut ids = Vec::new();
+    volume.each_session(&date.to_string(), |id| ids.push(number(Some(&id))))?;
+    Ok(ids)
+}
+
 pub fn each_session(volume: &Volume, visit: &mut dyn FnMut(Date, u64) -> Result<()>) -> Result<()> {
     for date in volume.dates()?.iter().filter_map(|date| date.parse::<Date>().ok()) {
-        let mut ids = Vec::new();
-        volume.each_session(&date.to_string(), |id| ids.push(number(Some(&id))))?;
+        let mut ids = ids(volume, date)?;
         ids.sort_unstable();
         ids.into_iter().try_for_each(|id| visit(date, id))?;
     }
@@ -46,7 +52,7 @@ fn search(volume: &Volume, matcher: &Matcher, is_read: &dyn Fn(u64) -> bool) -> 
     let mut found = Found::default();
     each_session(volume, &mut |date, id| {
         let mut met = matcher.unset();
-        let mut read = || summarise(volume, &place(date, id), &mut |part| matcher.look(part, &mut met));
+        let mut read = || summarise(volume, &Place::of(date, id), &mut |part| matcher.look(part, &mut met));
         let Some(digest) = is_read(id).then(&mut read).transpose()?.flatten() else { return Ok(()) };
         let (summary, pick) = (digest.summary, Pick(date, id, digest.first.0.as_microsecond()));
         let (started, script) = (summary.started.0.as_microsecond(), number(summary.script.as_deref()));

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use super::list::each_session;
 use super::summary::summarise;
 use crate::event::Time;
-use crate::evidence::read::Volume;
+use crate::evidence::read::{Place, Volume};
 use crate::review::Result;
-use crate::review::feed::{Term, place};
+use crate::review::feed::Term;
 use crate::review::paging::number;
 use crate::review::request::{Overview, Ranked};
 use crate::review::totals::{Line, Ranking, SHOWN, Totals, Visit};
@@ -40,7 +40,7 @@ pub fn build(volume: &Volume, since: Option<Time>) -> Result<Overview> {
     }
     each_session(volume, &mut |date, id| {
         let mut terms = HashMap::new();
-        let digest = summarise(volume, &place(date, id), &mut |part| {
+        let digest = summarise(volume, &Place::of(date, id), &mut |part| {
             if let Some(term) = part.term().filter(|_| terms.len() < NAMES) {
                 terms.entry(term.id).or_insert(term);
             }

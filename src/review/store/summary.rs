@@ -81,7 +81,7 @@ pub fn summarise(volume: &Volume, place: &Place, see: &mut dyn FnMut(Part)) -> R
     let source = summary.src_ip.to_string();
     let fields = [&summary.session, &source, &summary.username].into_iter();
     fields.chain(&summary.password).chain(&summary.client_version).for_each(|text| see(Part::Other(text)));
-    let honeypot = format!("{}/{}", metadata.origin.namespace, metadata.origin.honeypot);
+    let honeypot = metadata.origin.sensor();
     Ok(Some(Digest { summary, honeypot, first: first.unwrap_or(metadata.started), texts: Texts::default() }))
 }
 

@@ -251,6 +251,7 @@ fn an_index_that_is_deleted_while_it_is_filled_is_filled_again() {
     let (_inside, dir) = (runtime.enter(), Some(index.path().to_owned()));
     let members = Members::new(vec![member((0, local(fixture())))], Vec::new(), Arc::new(Deleter(dir.clone().into())));
     assert_eq!(answers(&Client::of_view(View::new(members, dir).into())), answers(&local(fixture())));
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&index.path().metadata().unwrap()) & 0o777, 0o700);
 }
 
 #[test]

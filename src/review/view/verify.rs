@@ -52,7 +52,7 @@ impl Member {
             let events = self.client.each::<Event>(Request::Journal { types: vec!["session.opened".into()] });
             for Event { session, origin, .. } in events.into_iter().flatten().map_while(Result::ok) {
                 if let Some(name) = session.and_then(|session| names.get_mut(&session)) {
-                    *name = Some(format!("{}/{}", origin.namespace, origin.honeypot));
+                    *name = Some(origin.sensor());
                 }
             }
         }

@@ -20,8 +20,7 @@ use super::request::{Page, Request, Row};
 use super::terminal::play::play;
 use super::view::Narrowing;
 use super::{Error, Result, timeline, write_line};
-use crate::evidence::format::FILES;
-use crate::evidence::hash::{is_sha256, sha256_of};
+use crate::evidence::hash::is_sha256;
 
 /// Nothing but the page's own files, and no way to turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -114,10 +113,6 @@ async fn answer(
     response
 }
 
-async fn relay(client: Client, download: Option<String>, request: Request) -> Response {
-    answer(download, move |out| Ok(io::copy(&mut client.bytes(request)?, out).map(drop)?)).await
-}
-
 /// The Honeypots to filter by, and what is left out of the last answer.
 async fn honeypots(State(client): State<Client>) -> Response {
     answer(None, move |out| {
@@ -130,12 +125,9 @@ async fn honeypots(State(client): State<Client>) -> Response {
     .await
 }
 
-async fn overview(
-    State(client): State<Client>,
-    Query(by): Query<Narrowing>,
-    Query(filter): Query<Filter>,
-) -> Result<Response> {
-    Ok(relay(client.narrowed(by)?, None, Request::Overview { since: filter.since }).await)
+async fn overview(State(client): State<Client>, Query(by): Query<Narrowing>, Query(filter): Query<Filter>) -> Response {
+    let request = Request::Overview { since: filter.since };
+    answer(None, move |out| Ok(io::copy(&mut client.narrowed(by)?.bytes(request)?, out).map(drop)?)).await
 }
 
 async fn sessions(
@@ -181,9 +173,7 @@ async fn file(State(client): State<Client>, Path(sha256): Path<String>) -> Respo
     }
     answer(Some(sha256.clone()), move |out| {
         let mut copy = tempfile::tempfile()?;
-        io::copy(&mut client.bytes(Request::File { path: format!("{FILES}/{sha256}") })?, &mut copy)?;
-        copy.rewind()?;
-        if sha256_of(copy.try_clone()?)? != sha256 {
+        if !client.capture(&sha256, &copy)? {
             return Err(Error::Remote("the stored file does not have that hash: run skep verify".into()));
         }
         copy.rewind()?;

@@ -96,7 +96,7 @@ impl Bundle<'_> {
         let (origin, id) = (&session.origin, &session.session);
         let last = session.ended.or(findings.latest).unwrap_or(session.started).max(session.started);
         let (first, last) = (stamp(session.started), stamp(last));
-        let sensor = format!("{}/{}", origin.namespace, origin.honeypot);
+        let sensor = origin.sensor();
         let name = json!({"name": format!("Skep honeypot {sensor}"), "identity_class": "system"});
         let identity = self.record("identity", &format!("{sensor} {IDENTITY_CREATED}"), [IDENTITY_CREATED; 2], name)?;
 
