@@ -4,6 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
+use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 
@@ -51,8 +52,10 @@ pub fn append(path: impl AsRef<Path>, content: impl AsRef<[u8]>, mode: u32) -> i
     file.write_all_at(content.as_ref(), file.metadata()?.len())
 }
 
-/// A Unix time, for both times of a file. A whole second would show that it was set.
+/// A Unix time, for both times of a file. A whole second would show that it was set, and so would the future, where
+/// the kernel does not note a read either.
 pub fn times(time: u64) -> Timestamps {
+    let time = time.min(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(1));
     let time = Timespec { tv_sec: time as i64, tv_nsec: (time.wrapping_mul(2_654_435_761) % 1_000_000_000) as _ };
     Timestamps { last_access: time, last_modification: time }
 }
@@ -60,4 +63,24 @@ pub fn times(time: u64) -> Timestamps {
 /// Only for looks, so a failure is let pass.
 pub fn backdate(path: impl AsRef<Path>, time: u64) {
     let _ = rustix::fs::utimensat(CWD, path.as_ref(), &times(time), AtFlags::SYMLINK_NOFOLLOW);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_file_is_dated_in_the_future() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let dated = |time| {
+            backdate(&file, time);
+            let file = file.path().metadata().unwrap();
+            file.accessed().unwrap().max(file.modified().unwrap()).duration_since(SystemTime::UNIX_EPOCH).unwrap()
+        };
+        let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap();
+        for ahead in [0, 1, 3600] {
+            assert!(dated(now().as_secs() + ahead) < now(), "{ahead} s ahead");
+        }
+        assert_eq!(dated(1_700_000_001).as_secs(), 1_700_000_001);
+    }
 }

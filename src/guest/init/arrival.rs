@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::net::IpAddr;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Component, Path};
+use std::time::SystemTime;
 
 use super::account::Registrar;
 use super::caller::Identity;
@@ -66,17 +67,21 @@ impl Reception {
         }
         self.registrar.backdate();
         let password = self.password.map(Into::into).unwrap_or_default();
-        shared.visitor.get_or_init(|| Visitor { name: name.into(), uid: account.uid, arrived, password });
+        let visitor = Visitor { name: name.into(), uid: account.uid, arrived, password, last_reads: last_reads() };
+        shared.visitor.get_or_init(|| visitor);
         Ok(account)
     }
 }
 
 /// Whether a file has been read that holds this visitor's password or address, as far as its time of access tells.
 pub fn was_read_of(shared: &Shared) -> bool {
-    // A file's clock lags by a tick.
-    let since = shared.visitor.get().map_or(0.0, |visitor| visitor.arrived - 0.02);
-    let is_read = |file: fs::Metadata| file.atime() as f64 + file.atime_nsec() as f64 / 1e9 > since;
-    [accounts::SHADOW].iter().chain(&records::OF_LOGINS).filter_map(|path| fs::metadata(path).ok()).any(is_read)
+    shared.visitor.get().is_some_and(|visitor| visitor.last_reads != last_reads())
+}
+
+/// They are compared with what they were, and not with the clock: a box may be claimed as soon as it has written them.
+fn last_reads() -> Vec<Option<SystemTime>> {
+    let paths = [accounts::SHADOW].into_iter().chain(records::OF_LOGINS);
+    paths.map(|path| fs::metadata(path).and_then(|file| file.accessed()).ok()).collect()
 }
 
 /// Leads straight down from the root, through no symlink and not into `/proc`. No process runs that could change that.

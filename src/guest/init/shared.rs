@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::children::Children;
 use super::scene::Scene;
@@ -32,6 +32,8 @@ pub struct Visitor {
     pub arrived: f64,
     /// For one who came with a key, the first that they type.
     pub password: OnceLock<Raw>,
+    /// The times of access, at their arrival, of the files that tell of their login.
+    pub last_reads: Vec<Option<SystemTime>>,
 }
 
 impl Shared {

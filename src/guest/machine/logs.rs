@@ -98,7 +98,8 @@ pub fn files(model: &Model, host: &str, logins: &[(Login, u64)], now: u64) -> Ve
     }
     let kernel = |(after, text): (f64, String)| line(model.given.booted + 3, &format!("kernel: [{after:12.6}] {text}"));
     let file = |(name, mut lines): (&'static str, Vec<(u64, String)>)| {
-        lines.retain(|(time, _)| *time <= now);
+        // A line of this second could have a fraction that is still to come.
+        lines.retain(|(time, _)| *time < now);
         lines.sort_by_key(|(time, _)| *time);
         (name, lines.iter().map(|(_, line)| line.as_str()).collect(), lines.last().map_or(now, |(time, _)| *time))
     };
@@ -162,5 +163,7 @@ mod tests {
         let auth = |now| files(&model, "h", &earlier_logins(&model, &["a".into()], now), now).remove(1);
         let ((_, earlier, written), (_, later, _)) = (auth(now), auth(now + 1800));
         assert!(later.starts_with(&earlier) && later != earlier && (now - 900..=now).contains(&written));
+        let due = now - now % 3600 + 301;
+        assert_eq!([due, due + 1].map(|now| auth(now).2), [due - 599, due], "as cron writes its two lines");
     }
 }
