@@ -52,8 +52,8 @@ pub fn append(path: impl AsRef<Path>, content: impl AsRef<[u8]>, mode: u32) -> i
     file.write_all_at(content.as_ref(), file.metadata()?.len())
 }
 
-/// A Unix time, for both times of a file. A whole second would show that it was set, and so would the future, where
-/// the kernel does not note a read either.
+/// A Unix time, for both times of a file. A whole second would show that it was set, and so would the future. Once
+/// such a file is written again, the kernel would not note a read of it either.
 pub fn times(time: u64) -> Timestamps {
     let time = time.min(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(1));
     let time = Timespec { tv_sec: time as i64, tv_nsec: (time.wrapping_mul(2_654_435_761) % 1_000_000_000) as _ };

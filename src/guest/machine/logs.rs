@@ -5,6 +5,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use super::{DAY, IS_X86, Model, cpu, date, memory, procfs, storage};
 
 const HOUR: u64 = 3600;
+/// In microseconds, which is how the lines of a log are timed.
+const SECOND: u64 = 1_000_000;
 
 #[derive(Clone)]
 pub struct Login {
@@ -52,27 +54,33 @@ fn pid(model: &Model, time: u64) -> u32 {
     1000 + (model.uptime(time as f64) * 0.43) as u32 % 4_000_000
 }
 
-fn line(model: &Model, host: &str, time: u64, text: &str) -> (u64, String) {
-    (time, format!("{}.{:06}+00:00 {host} {text}\n", date(time, "%FT%T"), model.roll((time, text)) % 1_000_000))
+/// Some microsecond of the second `time`.
+fn moment(model: &Model, time: u64, what: &str) -> u64 {
+    time * SECOND + model.roll((time, what)) % SECOND
 }
 
-fn opening(model: &Model, host: &str, Login { user, address, pid, time, method }: &Login) -> [(u64, String); 2] {
-    let port = 32_768 + model.roll(time) % 28_000;
-    let texts = [
-        format!("sshd[{pid}]: Accepted {method} for {user} from {address} port {port} ssh2"),
-        format!("sshd[{pid}]: pam_unix(sshd:session): session opened for user {user} by (uid=0)"),
-    ];
-    texts.map(|text| line(model, host, *time, &text))
+fn line(host: &str, moment: u64, text: &str) -> (u64, String) {
+    (moment, format!("{}.{:06}+00:00 {host} {text}\n", date(moment / SECOND, "%FT%T"), moment % SECOND))
 }
 
-/// What `auth.log` gains at a login.
-pub fn accepted(model: &Model, host: &str, login: &Login) -> String {
-    opening(model, host, login).map(|(_, line)| line).concat()
+fn opening(model: &Model, host: &str, login: &Login, opened: u64) -> [(u64, String); 2] {
+    let Login { user, address, pid, time, method } = login;
+    let (port, accepted) = (32_768 + model.roll(time) % 28_000, opened - 1500 - model.roll(opened) % 3000);
+    [
+        line(host, accepted, &format!("sshd[{pid}]: Accepted {method} for {user} from {address} port {port} ssh2")),
+        line(host, opened, &format!("sshd[{pid}]: pam_unix(sshd:session): session opened for user {user} by (uid=0)")),
+    ]
+}
+
+/// What `auth.log` gains at a login that has just taken place.
+pub fn accepted(model: &Model, host: &str, login: &Login, now: f64) -> String {
+    opening(model, host, login, (now * SECOND as f64) as u64).map(|(_, line)| line).concat()
 }
 
 /// Each file of `/var/log`, with its text and the time of its last line.
 pub fn files(model: &Model, host: &str, logins: &[(Login, u64)], now: u64) -> Vec<(&'static str, String, u64)> {
-    let (since, line) = ((now - now % DAY).saturating_sub(2 * DAY), |time, text: &str| line(model, host, time, text));
+    let since = (now - now % DAY).saturating_sub(2 * DAY);
+    let at = |time, text: &str| line(host, moment(model, time, text), text);
     let (mut system, mut auth) = (Vec::new(), Vec::new());
     for time in (since..now).step_by(600).map(|time| time + 301) {
         let job = match time % HOUR {
@@ -80,28 +88,30 @@ pub fn files(model: &Model, host: &str, logins: &[(Login, u64)], now: u64) -> Ve
             _ => (time, "command -v debian-sa1 > /dev/null && debian-sa1 1 1"),
         };
         let cron = format!("CRON[{}]:", pid(model, job.0));
-        system.push(line(job.0, &format!("{cron} (root) CMD ({})", job.1)));
-        auth.push(line(
-            job.0,
-            &format!("{cron} pam_unix(cron:session): session opened for user root(uid=0) by (uid=0)"),
-        ));
-        auth.push(line(job.0 + 1, &format!("{cron} pam_unix(cron:session): session closed for user root")));
+        system.push(at(job.0, &format!("{cron} (root) CMD ({})", job.1)));
+        auth.push(at(job.0, &format!("{cron} pam_unix(cron:session): session opened for user root(uid=0) by (uid=0)")));
+        auth.push(at(job.0 + 1, &format!("{cron} pam_unix(cron:session): session closed for user root")));
     }
     for day in (since..=now).step_by(DAY as usize) {
-        system.push(line(day, "systemd[1]: Starting logrotate.service - Rotate log files..."));
-        system.push(line(day + 1, "systemd[1]: Finished logrotate.service - Rotate log files."));
-        auth.push(line(day, "systemd-logind: Watching system buttons on /dev/input/event0 (Power Button)"));
+        system.push(at(day, "systemd[1]: Starting logrotate.service - Rotate log files..."));
+        system.push(at(day + 1, "systemd[1]: Finished logrotate.service - Rotate log files."));
+        auth.push(at(day, "systemd-logind: Watching system buttons on /dev/input/event0 (Power Button)"));
     }
     for (login @ Login { user, pid, .. }, end) in logins.iter().filter(|(login, _)| login.time > since) {
-        auth.extend(opening(model, host, login));
-        auth.push(line(*end, &format!("sshd[{pid}]: pam_unix(sshd:session): session closed for user {user}")));
+        auth.extend(opening(model, host, login, moment(model, login.time, "login")));
+        auth.push(at(*end, &format!("sshd[{pid}]: pam_unix(sshd:session): session closed for user {user}")));
     }
-    let kernel = |(after, text): (f64, String)| line(model.given.booted + 3, &format!("kernel: [{after:12.6}] {text}"));
+    // The logger starts late, and takes what the kernel has said so far in one go.
+    let mut taken = moment(model, model.given.booted + 3, "kernel");
+    let kernel = |(after, text): (f64, String)| {
+        taken += 3 + model.roll(&text) % 40;
+        line(host, taken, &format!("kernel: [{after:12.6}] {text}"))
+    };
     let file = |(name, mut lines): (&'static str, Vec<(u64, String)>)| {
-        // A line of this second could have a fraction that is still to come.
-        lines.retain(|(time, _)| *time < now);
-        lines.sort_by_key(|(time, _)| *time);
-        (name, lines.iter().map(|(_, line)| line.as_str()).collect(), lines.last().map_or(now, |(time, _)| *time))
+        lines.retain(|(moment, _)| *moment < now * SECOND);
+        lines.sort_by_key(|(moment, _)| *moment);
+        let written = lines.last().map_or(now, |(moment, _)| moment / SECOND);
+        (name, lines.iter().map(|(_, line)| line.as_str()).collect(), written)
     };
     [("syslog", system), ("auth.log", auth), ("kern.log", boot(model).into_iter().map(kernel).collect())]
         .map(file)
@@ -165,5 +175,25 @@ mod tests {
         assert!(later.starts_with(&earlier) && later != earlier && (now - 900..=now).contains(&written));
         let due = now - now % 3600 + 301;
         assert_eq!([due, due + 1].map(|now| auth(now).2), [due - 599, due], "as cron writes its two lines");
+    }
+
+    #[test]
+    fn the_lines_of_a_log_are_in_the_order_of_their_times() {
+        let model = example(2, 1 << 32, 1 << 36);
+        for now in (0..10).map(|step| 1_790_000_000 + step * 3 * DAY) {
+            for (name, text, _) in files(&model, "h", &earlier_logins(&model, &["a".into()], now), now) {
+                assert!(text.lines().map(|line| &line[..26]).is_sorted(), "{name} at {now}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_visitors_own_login_is_not_logged_in_the_future() {
+        let (model, time) = (example(2, 1 << 32, 1 << 36), 1_790_000_000);
+        let login = Login { user: "a".into(), address: Ipv4Addr::LOCALHOST.into(), pid: 9, time, method: "password" };
+        let text = accepted(&model, "h", &login, time as f64 + 0.015_625);
+        let times: Vec<_> = text.lines().map(|line| &line[..26]).collect();
+        assert!(times[0] < times[1], "{text}");
+        assert_eq!(times[1], "2026-09-21T14:13:20.015625");
     }
 }

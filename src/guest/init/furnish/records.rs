@@ -37,8 +37,8 @@ pub fn write(scene: &Scene, admins: &[String]) -> io::Result<()> {
 
 /// The visit is on `pts/0`, where its first terminal will be, if it has any.
 pub fn note_login(scene: &Scene, user: &str, address: IpAddr, method: &'static str) -> io::Result<()> {
-    let login =
-        Login { user: user.into(), address, pid: scene.session().unwrap_or(1), time: machine::now() as u64, method };
+    let now = machine::now();
+    let login = Login { user: user.into(), address, pid: scene.session().unwrap_or(1), time: now as u64, method };
     [UTMP, WTMP].iter().try_for_each(|path| boxfs::append(path, login.record(), 0o664))?;
-    boxfs::append(AUTH_LOG, logs::accepted(&scene.model, &scene.hostname(), &login), 0o640)
+    boxfs::append(AUTH_LOG, logs::accepted(&scene.model, &scene.hostname(), &login, now), 0o640)
 }
