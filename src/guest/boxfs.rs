@@ -4,9 +4,10 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
-use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+
+use super::machine;
 
 const READ_LIMIT: u64 = 1024 * 1024;
 
@@ -55,7 +56,7 @@ pub fn append(path: impl AsRef<Path>, content: impl AsRef<[u8]>, mode: u32) -> i
 /// A Unix time, for both times of a file. A whole second would show that it was set, and so would the future. Once
 /// such a file is written again, the kernel would not note a read of it either.
 pub fn times(time: u64) -> Timestamps {
-    let time = time.min(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(1));
+    let time = time.min((machine::now() as u64).saturating_sub(1));
     let time = Timespec { tv_sec: time as i64, tv_nsec: (time.wrapping_mul(2_654_435_761) % 1_000_000_000) as _ };
     Timestamps { last_access: time, last_modification: time }
 }
@@ -67,6 +68,8 @@ pub fn backdate(path: impl AsRef<Path>, time: u64) {
 
 #[cfg(test)]
 mod tests {
+    use std::time::SystemTime;
+
     use super::*;
 
     #[test]

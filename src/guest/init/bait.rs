@@ -9,10 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use crate::guest::accounts::{self, Account};
 use crate::guest::error::Doing;
+use crate::guest::machine::{self, DAY};
 use crate::guest::paths::raw;
 use crate::wire::{Bait, Raw};
-
-const DAY: u64 = 86400;
 
 /// Adds what it makes to `planted`, and returns each file's path without symlinks.
 pub fn place(bait: &[Bait], planted: &mut Vec<PathBuf>) -> io::Result<Vec<Raw>> {
@@ -56,7 +55,7 @@ pub fn give(bait: &Bait, owner: &str) -> io::Result<()> {
 fn written_at(path: &Path) -> SystemTime {
     let mut hasher = DefaultHasher::new();
     (path, rustix::system::uname().nodename()).hash(&mut hasher);
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let now = machine::now() as u64;
     let seconds = (now - now % (30 * DAY)).saturating_sub(20 * DAY + hasher.finish() % (150 * DAY));
     SystemTime::UNIX_EPOCH + Duration::new(seconds, (hasher.finish() % 1_000_000_000) as u32)
 }
