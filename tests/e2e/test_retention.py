@@ -103,7 +103,7 @@ def test_connections_that_are_open_already_are_held_to_the_allowance_too(honeypo
 
 def test_twenty_programs_that_read_nothing_cost_no_evidence(honeypots):
     def flood(number):
-        with suppress(OSError, EOFError), hp.paramiko(f"deaf{number}", source=SOURCES[number % 8]) as client:
+        with suppress(OSError, EOFError), hp.paramiko(f"unread{number}", source=SOURCES[number % 8]) as client:
             stdin, stdout, _ = client.exec_command("echo up; sleep 200", timeout=90)
             assert stdout.readline() == "up\n"
             started.wait(120)
@@ -120,7 +120,11 @@ def test_twenty_programs_that_read_nothing_cost_no_evidence(honeypots):
             list(pool.map(flood, range(20)))
         until(lambda: len(evidence.journal("session.closed")) == 60, "every seal")
         assert (len(evidence.sessions("older")), evidence.journal("evidence.removed")) == (40, [])
-        assert all(session.events("evidence.gap", reason="space") for session in evidence.sessions("deaf"))
+        ends = [
+            (session.metadata["end_reason"], [gap["reason"] for gap in session.events("evidence.gap")])
+            for session in evidence.sessions("unread")
+        ]
+        assert ends == [("space", ["space"])] * 20
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """Reads a Honeypot's evidence straight from its volume."""
 
 import json
+import re
 from pathlib import Path
 
 from .lab import until
@@ -65,6 +66,7 @@ class Evidence:
 
     def sessions(self, mentioning=""):
         """Open and sealed sessions, oldest first, whose events.jsonl has this text (as JSON writes it)."""
+        assert not re.fullmatch("[0-9a-f]{1,11}", mentioning), f"a random ID or hash may hold {mentioning!r} too"
         files = [
             file for file in self.path.glob("sessions/*/*/events.jsonl") if mentioning.encode() in file.read_bytes()
         ]
