@@ -136,9 +136,12 @@ def test_nothing_that_can_be_read_names_the_node_or_the_cluster(look, server):
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     for word in [os.uname().release, boot, str(LAB_DIR), "kube", "containerd", "overlay", "termination", "skep"]:
         assert word.lower() not in shown, shown[shown.index(word.lower()) - 200 :][:400]
-    # A password's hash may spell any short word.
-    places = "--exclude='shadow*' /usr/bin /usr/lib/systemd /etc /run"
-    assert look(f"grep -rlai -e skep -e witness {places} 2>/dev/null") == ""
+    naming = look("grep -rlai -e skep -e witness /usr/bin /usr/lib/systemd /etc /run 2>/dev/null")
+    # A password's hash may spell any short word, so these two are searched without their hashes.
+    assert set(naming.splitlines()) <= {"/etc/shadow", "/etc/shadow-"}
+    accounts = look("cut -d: -f1,3- /etc/shadow /etc/shadow- 2>/dev/null").lower()
+    assert ("root:" in accounts) == (look("whoami") == "root")
+    assert "skep" not in accounts and "witness" not in accounts
 
 
 def test_none_of_it_is_the_visitors_and_each_visit_finds_the_same_machine(hp, marker):
