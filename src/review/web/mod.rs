@@ -37,7 +37,9 @@ macro_rules! page {
 }
 
 const PAGE: &[(&str, &str)] = page! {
-    "index.html" "icon.svg" "base.css" "views.css" "app.js" "dom.js" "overview.js" "list.js" "session.js" "player.js"
+    "session.css" "session.js" "player.js"
+
+    "index.html" "icon.svg" "base.css" "views.css" "app.js" "dom.js" "overview.js" "list.js"
 };
 
 /// `title` names the evidence on the page.
