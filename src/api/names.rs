@@ -11,6 +11,8 @@ pub const PROBE_PORT: u16 = 9091;
 pub const REVIEW_PORT: u16 = 9092;
 /// On that port: a POST has the listener post a test alert to each destination.
 pub const ALERT_TEST_PATH: &str = "/v1/alert-test";
+/// On that port: a POST changes a session's mark.
+pub(crate) const MARK_PATH: &str = "/v1/mark";
 
 /// The fetcher's port, and the path to which a listener posts a URL.
 pub(crate) const FETCHER_PORT: u16 = 9093;

@@ -43,14 +43,24 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     // Reading evidence.
-    /// List sessions, newest first
+    /// List sessions, newest or most interesting first
     Sessions(read::sessions::Args),
+    /// List what was first seen in a period: sources, credentials, clients, scripts, files and URLs
+    New(read::new::Args),
+    /// List the addresses that connected, also those that never got in
+    Sources(read::sources::Args),
+    /// List the credentials that were tried, refused ones included
+    Logins(read::logins::Args),
     /// Show one session: logins, commands with their output, files and attempts
     Show(read::show::Args),
     /// Play a session as the visitor saw it
     Replay(read::replay::Args),
     /// List captured files, and fetch them
     Files(read::files::Args),
+    /// Print a captured file safely, as text or as hex and strings
+    Cat(read::cat::Args),
+    /// Mark a session as reviewed, add a note, or keep it from retention
+    Mark(read::mark::Args),
     /// Print events as they happen
     Tail(read::tail::Args),
     /// Write evidence in another tool's format
@@ -92,6 +102,11 @@ impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Sessions(args) => read::sessions::run(args).await,
+            Self::New(args) => read::new::run(args).await,
+            Self::Sources(args) => read::sources::run(args).await,
+            Self::Logins(args) => read::logins::run(args).await,
+            Self::Cat(args) => read::cat::run(args).await,
+            Self::Mark(args) => read::mark::run(args).await,
             Self::Show(args) => read::show::run(args).await,
             Self::Replay(args) => read::replay::run(args).await,
             Self::Files(args) => read::files::run(args).await,

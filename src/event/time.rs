@@ -15,6 +15,10 @@ impl Time {
         Self(Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now))
     }
 
+    pub(crate) fn of_micros(microsecond: i64) -> Self {
+        Self(Timestamp::from_microsecond(microsecond).unwrap_or_default())
+    }
+
     /// The UTC date: `2026-01-31`.
     pub fn date(self) -> String {
         self.0.strftime("%Y-%m-%d").to_string()

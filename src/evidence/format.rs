@@ -24,6 +24,15 @@ pub const PRIVATE: &str = "private";
 /// Where the first release kept its index. A listener deletes it.
 pub const INDEX: &str = "index";
 
+/// At the root: the Honeypot's labels, so that an export can put them on its events.
+pub(crate) const LABELS: &str = "labels.json";
+/// At the root: the analysts' marks, a line each.
+pub(crate) const MARKS: &str = "marks.jsonl";
+/// At the root: the addresses that no block list may hold.
+pub(crate) const EXEMPT: &str = "exempt.json";
+/// What lies at the root beside `FORMAT`. Each may change, and is absent until there is something to say.
+pub(crate) const SIDE_FILES: [&str; 3] = [LABELS, MARKS, EXEMPT];
+
 pub const METADATA: &str = "metadata.json";
 pub const EVENTS: &str = "events.jsonl";
 pub const TRANSCRIPT: &str = "transcript.txt";

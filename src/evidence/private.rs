@@ -18,6 +18,11 @@ pub(crate) fn save(path: &Path, value: &impl Serialize) -> io::Result<()> {
     replace(path, &serde_json::to_vec(value)?)
 }
 
+/// Keeps a file in step with a value. There is none while the value has only ever been its default.
+pub(crate) fn mirror<T: Default + PartialEq + Serialize + DeserializeOwned>(path: &Path, value: &T) -> io::Result<()> {
+    if load::<T>(path).unwrap_or_default() == *value { Ok(()) } else { save(path, value) }
+}
+
 /// What was drawn for this volume before, or else what `draw` gives now.
 pub(crate) fn keep<T: Serialize + DeserializeOwned>(
     path: &Path,

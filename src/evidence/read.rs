@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::bucket::shelf::Shelf;
-use super::format::{FILES, FORMAT, FORMAT_FILE, JOURNAL, SEAL, SEALED, SESSIONS};
+use super::format::{FILES, FORMAT, FORMAT_FILE, JOURNAL, SEAL, SEALED, SESSIONS, SIDE_FILES};
 use super::hash::is_sha256;
 
 /// No writer makes a longer line, so one is damage, and is passed over.
@@ -231,7 +231,7 @@ impl<R: BufRead> Lines<R> {
 /// Whether the format has a file at this path.
 pub fn is_evidence(path: &str) -> bool {
     match path.split('/').collect::<Vec<_>>()[..] {
-        [FORMAT_FILE | super::labels::FILE] => true,
+        [name] => name == FORMAT_FILE || SIDE_FILES.contains(&name),
         [JOURNAL, name] => is_journal(name),
         [FILES, name] => is_sha256(name),
         [SESSIONS, date, id, name] => is_date(date) && is_session_id(id) && (name == SEAL || SEALED.contains(&name)),

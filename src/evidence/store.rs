@@ -13,6 +13,7 @@ use super::appender::{Appender, json_line};
 use super::archived::Archived;
 use super::format::{FILES, FORMAT, FORMAT_FILE, INDEX, JOURNAL, PRIVATE, SEAL, SESSIONS};
 use super::journal::Journal;
+use super::marks::Marks;
 use crate::Locked;
 use crate::event::Event;
 
@@ -45,6 +46,7 @@ pub struct Store {
     spooled: AtomicU64,
     failure: Mutex<Option<String>>,
     pub(super) archived: OnceLock<Arc<Archived>>,
+    pub(super) marks: Marks,
     /// How many more writes work, where a test has set that.
     #[cfg(test)]
     pub(crate) writes_left: Mutex<Option<usize>>,
@@ -84,6 +86,7 @@ impl Store {
             spooled: AtomicU64::default(),
             failure: Mutex::default(),
             archived: OnceLock::new(),
+            marks: Marks::open(root)?,
             #[cfg(test)]
             writes_left: Mutex::default(),
             _lock: lock,

@@ -5,4 +5,4 @@ mod admission;
 pub(crate) mod connection;
 pub(crate) mod gate;
 mod proxy;
-mod sources;
+pub(crate) mod sources;

@@ -43,7 +43,7 @@ impl SourceWatch {
     }
 }
 
-fn is_private(address: IpAddr) -> bool {
+pub(crate) fn is_private(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => {
             let shared_by_carriers = matches!(address.octets(), [100, 64..=127, ..]);

@@ -118,13 +118,7 @@ impl Drop for Capturing {
 impl Stored {
     pub fn describe(store: &Store, sha256: String, size: u64) -> Self {
         let start = head(&store.capture_path(&sha256), SNIFFED).unwrap_or_default();
-        let file_type = match infer::get(&start) {
-            Some(known) => known.mime_type(),
-            None if start.is_empty() => "inode/x-empty",
-            None if is_text(&start) => "text/plain",
-            None => "application/octet-stream",
-        };
-        Self { sha256, size, file_type: file_type.into() }
+        Self { sha256, size, file_type: media_type(&start).into() }
     }
 
     /// The event's fields, for content whose whole size was `original_size`.
@@ -150,8 +144,17 @@ pub(super) fn permissions(mode: u32) -> String {
     format!("{:04o}", mode & 0o7777)
 }
 
+pub(crate) fn media_type(start: &[u8]) -> &'static str {
+    match infer::get(start) {
+        Some(known) => known.mime_type(),
+        None if start.is_empty() => "inode/x-empty",
+        None if is_text(start) => "text/plain",
+        None => "application/octet-stream",
+    }
+}
+
 /// No NUL, and nearly all UTF-8: a few stray bytes, or a character cut at an end, leave it text.
-pub(super) fn is_text(bytes: &[u8]) -> bool {
+pub(crate) fn is_text(bytes: &[u8]) -> bool {
     let invalid: usize = bytes.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
     memchr::memchr(0, bytes).is_none() && invalid <= 3 + bytes.len() / 8
 }

@@ -4,7 +4,7 @@
 //! does the same for what a witness saw. The [`ledger`] charges each source for what it puts on the volume.
 
 pub(crate) mod budget;
-mod capture;
+pub(crate) mod capture;
 pub(crate) mod command;
 pub(crate) mod content;
 pub(crate) mod end;

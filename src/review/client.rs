@@ -1,6 +1,5 @@
 //! Asks a store, here or behind a port-forward, or a view of several. Its calls block.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::sync::{Arc, Mutex};
@@ -21,15 +20,18 @@ use tokio::time::timeout;
 use super::feed::Feed;
 use super::filter::Filter;
 use super::pipe::{Pipe, Sender};
+use super::question::Narrowing;
 use super::request::{Listed, Page, Request, Total};
 use super::server::{ASK, FEED, PING};
 use super::store::Store;
-use super::view::{Narrowing, View};
+use super::view::View;
 use super::{Error, Result};
 use crate::Locked;
+use crate::api::names::MARK_PATH;
 use crate::event::{Event, for_terminal};
 use crate::evidence::format::FILES;
 use crate::evidence::hash::sha256_of;
+use crate::evidence::marks::{Change, Mark};
 use crate::evidence::read::{Lines, Place};
 
 /// A store that is silent for this long counts as out of reach, unless it is at work.
@@ -77,12 +79,17 @@ impl Client {
         if let Target::View(view, _) = &self.target { Some(view) } else { None }
     }
 
+    /// For what only an index can answer.
+    pub(super) fn indexed(&self) -> Result<(&View, &Narrowing)> {
+        if let Target::View(view, by) = &self.target { Ok((view, by)) } else { Err(no_index()) }
+    }
+
     /// Only a view can be narrowed.
     pub(crate) fn narrowed(mut self, by: Narrowing) -> Result<Self> {
         match &mut self.target {
             Target::View(_, narrowing) => *narrowing = by,
-            _ if by == Narrowing::default() => {}
-            _ => return Err(Error::Invalid("this reader has no index, to filter by Honeypot or password".into())),
+            _ if by.needs_index() => return Err(no_index()),
+            _ => {}
         }
         Ok(self)
     }
@@ -117,7 +124,8 @@ impl Client {
                 let silence = if matches!(feed, Feed::Picked { .. }) { Silence::Long } else { Silence::Short };
                 self.post(remote, FEED, serde_json::to_vec(&feed)?, silence).map_err(|error| match error {
                     Error::NotFound(_) => Error::NotFound(
-                        "its pod runs an earlier Skep, which can only be read alone and without --password".into(),
+                        "its pod runs an earlier Skep, which can only be read alone, and without --password or triage"
+                            .into(),
                     ),
                     other => other,
                 })
@@ -158,9 +166,16 @@ impl Client {
         &self,
         request: Request,
     ) -> Result<(usize, impl Iterator<Item = io::Result<T>> + use<T>)> {
+        self.headed(request).map(|(Total { total }, rows)| (total, rows))
+    }
+
+    /// The same, for a reader that wants all of the first line.
+    pub(super) fn headed<H: DeserializeOwned, T: DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Result<(H, impl Iterator<Item = io::Result<T>> + use<H, T>)> {
         let mut lines = Lines::new(self.bytes(request)?);
-        let Total { total } = serde_json::from_slice(lines.line()?.unwrap_or_default())?;
-        Ok((total, parsed(lines)))
+        Ok((serde_json::from_slice(lines.line()?.unwrap_or_default())?, parsed(lines)))
     }
 
     pub fn locate(&self, prefix: &str) -> Result<Place> {
@@ -174,12 +189,18 @@ impl Client {
         Ok(sha256_of(into.try_clone()?)? == sha256)
     }
 
-    /// Those of one store's Honeypot.
-    pub(super) fn labels(&self) -> Result<BTreeMap<String, String>> {
-        match self.value(Request::File { path: crate::evidence::labels::FILE.into() }) {
-            Err(Error::NotFound(_)) => Ok(BTreeMap::new()),
-            labels => labels,
+    /// A JSON file at one store's root, which says nothing while it is absent.
+    pub(super) fn side_file<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        match self.value(Request::File { path: name.into() }) {
+            Err(Error::NotFound(_)) => Ok(T::default()),
+            value => value,
         }
+    }
+
+    /// [`Error::NotFound`] unless the other end is a listener that takes marks.
+    pub(super) fn mark(&self, order: Option<(Place, Change)>) -> Result<Option<Mark>> {
+        let Target::Remote(remote) = self.target.clone() else { return Err(Error::NotFound("no listener".into())) };
+        Ok(serde_json::from_reader(self.post(remote, MARK_PATH, serde_json::to_vec(&order)?, Silence::Short)?)?)
     }
 
     pub fn sessions(&self, filter: Filter, page: Page) -> Result<(usize, impl Iterator<Item = io::Result<Listed>>)> {
@@ -253,7 +274,8 @@ impl Remote {
                     connection
                 }
             };
-            let request = http::Request::post(path).header(header::HOST, "localhost").body(Full::new(body.clone()));
+            let request = http::Request::post(path).header(header::HOST, "localhost");
+            let request = request.header(header::CONTENT_TYPE, "application/json").body(Full::new(body.clone()));
             let request = request.map_err(io::Error::other)?;
             let response = async {
                 connection.ready().await?;
@@ -267,6 +289,10 @@ impl Remote {
             }
         }
     }
+}
+
+fn no_index() -> Error {
+    Error::NotFound("this reader has no index, which that question needs".into())
 }
 
 fn broken(error: hyper::Error) -> Error {

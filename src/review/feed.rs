@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::filter::Filter;
 use super::request::{Request, Summary};
+use super::rules::{Rules, Tag};
+use super::term::Term;
 use crate::event::Time;
 use crate::evidence::read::Place;
 
@@ -19,7 +21,9 @@ pub(super) enum Feed {
     /// A [`Stamped`] for each session of the day, by its id.
     Day { date: Date },
     /// For each session that is there, its [`Digested`] lines.
-    Digests { date: Date, ids: Vec<u64> },
+    Digests { date: Date, ids: Vec<u64>, rules: Rules },
+    /// Up to a few of the captures' hashes that start so.
+    Captures { prefix: String },
     /// A journal file's bytes from an offset on.
     Journal { path: String, from: u64 },
     /// For each session its id, if its own files have the filter's command, hash and search, and otherwise null.
@@ -63,6 +67,14 @@ pub(super) struct Digest {
     /// The time of its first event.
     pub first: Time,
     pub texts: Texts,
+    pub conduct: Conduct,
+}
+
+/// What a session did, as far as it alone tells.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Conduct {
+    pub tags: Vec<Tag>,
+    pub is_typed_by_hand: bool,
 }
 
 /// What can be searched for in a session.
@@ -75,47 +87,10 @@ pub(super) struct Texts {
     pub is_partial: bool,
 }
 
-/// What an overview ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Kind {
-    Source,
-    Credential,
-    Client,
-    Command,
-    File,
-}
-
-impl Kind {
-    pub const ALL: [Self; 5] = [Self::Source, Self::Credential, Self::Client, Self::Command, Self::File];
-}
-
-/// One line of a ranking.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Term {
-    pub kind: Kind,
-    /// Of the whole text, where `name` and `detail` may be only its start.
-    pub id: i64,
-    pub name: String,
-    pub detail: String,
-}
-
-const NAME_BYTES: usize = 200;
+/// What a list keeps of a name.
+pub(super) const NAME_BYTES: usize = 200;
 /// What a summary keeps of a name, password or client version.
 pub(super) const FIELD_BYTES: usize = 256;
-
-impl Term {
-    /// A file is the same under any path.
-    pub fn new(kind: Kind, name: &str, detail: &str) -> Self {
-        let id = fingerprint(&[name.as_bytes(), if kind == Kind::File { b"" } else { detail.as_bytes() }]);
-        Self { kind, id, name: clip(name, NAME_BYTES).into(), detail: clip(detail, NAME_BYTES).into() }
-    }
-
-    /// For one that a store has sent.
-    pub fn clipped(self) -> Self {
-        Self { name: clip(&self.name, NAME_BYTES).into(), detail: clip(&self.detail, NAME_BYTES).into(), ..self }
-    }
-}
 
 /// The same in every release and on every machine.
 pub(super) fn fingerprint(parts: &[&[u8]]) -> i64 {

@@ -74,12 +74,32 @@ pub(super) fn the_one(prefix: &str, mut found: Vec<Place>) -> Result<Place> {
     found.pop().ok_or_else(|| Error::NotFound(format!("no session starts with {prefix}")))
 }
 
-/// An age (`90m`, `7d`), or a date or time, which is UTC unless it has an offset.
+/// An age (`90m`, `7d`), a date, a date and time, or a time of today. It is UTC unless it has an offset.
 pub fn parse_time(text: &str) -> Result<Time> {
+    let text = text.trim();
+    let text = ["UTC", "utc"].iter().find_map(|zone| text.strip_suffix(zone)).map_or(text, str::trim_end);
+    // Left to itself, `18:05:40` would be read as an age.
+    let today = time_of_day(text).map(|(hour, rest)| format!("{}T{hour:02}:{rest}", Time::now().date()));
+    let text = today.as_deref().unwrap_or(text);
     let utc = |time: civil::DateTime| time.to_zoned(TimeZone::UTC).map(|zoned| zoned.timestamp());
     let ago = |age: Span| Timestamp::now().to_zoned(TimeZone::UTC).checked_sub(age.abs()).map(|z| z.timestamp());
     let time = text.parse().or_else(|_| text.parse().and_then(utc)).or_else(|_| text.parse().and_then(ago));
-    time.map(Time).map_err(|_| Error::Invalid("expected an age (90m, 7d), a date (2026-01-31) or a time".into()))
+    let expected = "expected an age (90m, 7d), a date (2026-01-31) or a time (2026-01-31 18:05, or 18:05 for today)";
+    time.map(Time).map_err(|_| Error::Invalid(expected.into()))
+}
+
+/// In the morning, `18:00` is meant to be last night's, and would find nothing.
+pub(crate) fn parse_since(text: &str) -> Result<Time> {
+    match parse_time(text)? {
+        time if time > Time::now() && time_of_day(text.trim()).is_some() => Err(Error::Invalid(
+            "that time has not come yet today, in UTC: put its date before it, or give an age".into(),
+        )),
+        time => Ok(time),
+    }
+}
+
+fn time_of_day(text: &str) -> Option<(u8, &str)> {
+    text.split_once(':').and_then(|(hour, rest)| Some((hour.parse().ok()?, rest)))
 }
 
 #[cfg(test)]
@@ -95,5 +115,19 @@ mod tests {
         let earlier = parse_time("1d1h30m").unwrap();
         assert_eq!((Time::now().millis_since(earlier) + 1) / 1_800_000, 51);
         assert!(parse_time("yesterday").is_err());
+        assert_eq!(parsed(" 2026-01-31 08:15:00 UTC"), "2026-01-31T08:15:00.000000Z");
+    }
+
+    #[test]
+    fn a_time_without_a_date_is_todays_and_never_an_age() {
+        for (typed, meant) in [("18:05:40", "18:05:40"), ("9:30", "09:30:00"), ("12:00+02:00", "10:00:00")] {
+            let (before, parsed, after) = (Time::now().date(), parse_time(typed).unwrap(), Time::now().date());
+            assert!(
+                [before, after].map(|day| format!("{day}T{meant}.000000Z")).contains(&parsed.to_string()),
+                "{typed}"
+            );
+        }
+        assert!(parse_time("25:00:00").is_err());
+        assert!(parse_since("23:59:59.999999").unwrap_err().to_string().contains("has not come yet"));
     }
 }

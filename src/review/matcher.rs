@@ -4,11 +4,10 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
-use jiff::Timestamp;
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::feed::{Kind, Term};
 use super::filter::{Filter, hex_prefix, id_range};
+use super::term::Term;
 use super::{Error, Result};
 use crate::event::{Origin, Protocol, Text, Time};
 use crate::recorder::tripwires::readings;
@@ -25,6 +24,8 @@ pub(super) struct Matcher<'a> {
     hash: Option<String>,
     command: Option<Regex>,
     search: Option<Regex>,
+    /// A search for a CIDR also finds the sources in it.
+    searched_range: Option<IpNet>,
 }
 
 impl<'a> Matcher<'a> {
@@ -45,6 +46,7 @@ impl<'a> Matcher<'a> {
             hash: filter.hash.as_deref().map(|hash| hex_prefix("a file's hash", hash)).transpose()?,
             command: filter.command.as_ref().map(literal).transpose()?,
             search: filter.search.as_ref().map(literal).transpose()?,
+            searched_range: filter.search.as_ref().and_then(|text| text.trim().parse().ok()),
         })
     }
 
@@ -55,11 +57,11 @@ impl<'a> Matcher<'a> {
     /// `started` is in microseconds, and `script` is zero where nothing ran.
     pub fn accepts_key(&self, id: u64, started: i64, script: u64) -> bool {
         self.accepts_id(id)
-            && self.filter.covers(Time(Timestamp::from_microsecond(started).unwrap_or_default()))
+            && self.filter.covers(Time::of_micros(started))
             && self.scripts.as_ref().is_none_or(|scripts| script != 0 && scripts.contains(&script))
     }
 
-    fn accepts_origin(&self, address: IpAddr, protocol: Protocol) -> bool {
+    pub fn accepts_origin(&self, address: IpAddr, protocol: Protocol) -> bool {
         self.source.is_none_or(|source| source.contains(&address))
             && self.filter.protocol.is_none_or(|wanted| wanted == protocol)
     }
@@ -85,7 +87,18 @@ impl<'a> Matcher<'a> {
         let mut texts = texts.iter().flat_map(|text| readings(text.bytes()));
         self.filter.covers(time)
             && self.accepts_origin(origin.src_ip, origin.protocol)
-            && self.search.as_ref().is_some_and(|search| texts.any(|text| search.is_match(&text)))
+            && self.search.is_some()
+            && (self.is_in_searched_range(origin.src_ip) || texts.any(|text| finds(&self.search, &text)))
+    }
+
+    fn is_in_searched_range(&self, address: IpAddr) -> bool {
+        self.searched_range.is_some_and(|range| range.contains(&address))
+    }
+
+    /// Whether a search finds one of these texts, or this address.
+    pub fn finds_any(&self, texts: &[&[u8]], address: impl FnOnce() -> Option<IpAddr>) -> bool {
+        texts.iter().any(|text| finds(&self.search, text))
+            || self.searched_range.is_some() && address().is_some_and(|address| self.is_in_searched_range(address))
     }
 
     /// The conditions on a session's texts, of which those that are not set count as met.
@@ -105,18 +118,20 @@ impl<'a> Matcher<'a> {
                 met.hash = met.hash || self.hash.as_ref().is_some_and(|hash| sha256.starts_with(hash));
                 met.search = met.search || searched(sha256) || searched(path);
             }
+            Part::Source(address) => met.search |= self.finds_any(&[address.to_string().as_bytes()], || Some(address)),
+            Part::Term(_) => {}
             Part::Other(text) => met.search = met.search || searched(text),
             Part::Body(read) => met.search = met.search || readings(&read()).any(|text| finds(&self.search, &text)),
         }
     }
 
     /// The same, for all of a session's texts at once, each after a [`SEPARATOR`].
-    pub fn accepts_joined(&self, commands: &[u8], hashes: &[u8], others: &[u8]) -> bool {
+    pub fn accepts_joined(&self, [commands, hashes, others]: [&[u8]; 3], source: &str) -> bool {
         let has_hash =
             |hash: &String| hashes.split(|byte| *byte == SEPARATOR).any(|it| it.starts_with(hash.as_bytes()));
         finds(&self.command, commands)
             && self.hash.as_ref().is_none_or(has_hash)
-            && [commands, hashes, others].iter().any(|texts| finds(&self.search, texts))
+            && self.finds_any(&[commands, hashes, others], || source.parse().ok())
     }
 }
 
@@ -136,7 +151,7 @@ impl Met {
     }
 }
 
-/// Something in a session that can be searched for.
+/// Something in a session that can be searched for, or counted.
 #[derive(Clone, Copy)]
 pub(super) enum Part<'a> {
     Command(&'a str),
@@ -146,18 +161,10 @@ pub(super) enum Part<'a> {
         sha256: &'a str,
         path: &'a str,
     },
+    Source(IpAddr),
     Other(&'a str),
+    /// Only to be counted.
+    Term(&'a Term),
     /// Reads the start of a body that went over the simulated internet.
     Body(&'a dyn Fn() -> Vec<u8>),
-}
-
-impl Part<'_> {
-    /// What an overview ranks it as.
-    pub fn term(self) -> Option<Term> {
-        match self {
-            Self::Command(command) => Some(Term::new(Kind::Command, command, "")),
-            Self::File { sha256, path } => Some(Term::new(Kind::File, sha256, path)),
-            _ => None,
-        }
-    }
 }

@@ -4,19 +4,26 @@
 //! that on a loopback port, and `client` reaches either. A `view` joins several stores, and finds and
 //! counts their sessions in the reader's own `index`. What is costly or only for show runs behind the client.
 
+pub(crate) mod capture;
 pub mod client;
 pub mod describe;
 pub mod export;
 mod feed;
+mod filetype;
 pub mod filter;
+pub(crate) mod geo;
 mod index;
+mod interest;
 mod matcher;
 mod paging;
 mod parallel;
 mod pipe;
+pub(crate) mod question;
 pub mod request;
+pub(crate) mod rules;
 mod server;
 pub mod store;
+pub(crate) mod term;
 pub mod terminal;
 pub mod timeline;
 mod totals;

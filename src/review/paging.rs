@@ -1,10 +1,10 @@
-//! Puts the sessions that were found in the order of a list, and takes a page of them.
+//! Puts the sessions that were found in the order of a list.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::feed::Pick;
-use super::request::{Order, Page};
+use super::request::Order;
 
 /// What sorts and groups a session. `at` is whatever else finds it again.
 #[derive(Clone, Copy)]
@@ -35,27 +35,35 @@ impl<T> Found<T> {
         self
     }
 
-    /// The length of the whole list, and the page's sessions, each with how often its script was seen.
-    pub fn page(self, page: Page) -> (usize, impl Iterator<Item = (Key<T>, u32)>) {
-        let Self { mut keys, mut scripts } = self.oldest_first();
+    /// Newest first, unless `order` or `interest` says otherwise. `interest` is also given how often the script was seen.
+    pub fn listed(self, order: Order, interest: Option<fn(&T, u32) -> u32>) -> Vec<Entry<T>> {
+        let Self { keys, mut scripts } = self.oldest_first();
         scripts.remove(&0);
-        let seen = move |key: &Key<T>| scripts.get(&key.script).copied().unwrap_or(0);
-        keys.reverse();
-        if page.order != Order::Newest {
+        let mut matching = HashMap::<_, u32>::new();
+        keys.iter().filter(|_| order != Order::Newest).for_each(|key| *matching.entry(key.script).or_default() += 1);
+        let count = |counts: &HashMap<u64, u32>, script| counts.get(&script).copied().unwrap_or(0);
+        let entry =
+            |key: Key<T>| Entry { seen: count(&scripts, key.script), matching: count(&matching, key.script), key };
+        let mut entries: Vec<_> = keys.into_iter().rev().map(entry).collect();
+        match (interest, order) {
+            (Some(interest), _) => entries.sort_by_cached_key(|entry| Reverse(interest(&entry.key.at, entry.seen))),
+            (None, Order::Newest) => {}
+            (None, Order::Rarest) => entries.sort_by_key(|entry| entry.seen),
+            (None, Order::Commonest) => entries.sort_by_key(|entry| Reverse(entry.seen)),
+        }
+        if order != Order::Newest {
             let mut shown = HashSet::from([0]);
-            keys.retain(|key| shown.insert(key.script));
+            entries.retain(|entry| shown.insert(entry.key.script));
         }
-        match page.order {
-            Order::Newest => {}
-            Order::Rarest => keys.sort_by_key(&seen),
-            Order::Commonest => keys.sort_by_key(|key| Reverse(seen(key))),
-        }
-        let with_count = move |key| {
-            let count = seen(&key);
-            (key, count)
-        };
-        (keys.len(), keys.into_iter().skip(page.offset).take(page.limit.unwrap_or(usize::MAX)).map(with_count))
+        entries
     }
+}
+
+pub(super) struct Entry<T> {
+    pub key: Key<T>,
+    /// How many sessions ran its script: all that are stored and, in a list of scripts, those that were found.
+    pub seen: u32,
+    pub matching: u32,
 }
 
 /// A session's or a script's id as a number.

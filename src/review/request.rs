@@ -89,6 +89,15 @@ pub struct Summary {
     pub clipped: bool,
 }
 
+impl Summary {
+    /// Its commands, or else its uploads, as one text.
+    pub(crate) fn ran(&self) -> String {
+        let uploads =
+            self.files.iter().filter(|_| self.commands.is_empty()).map(|file| format!("upload {}", file.path));
+        self.commands.iter().cloned().chain(uploads).collect::<Vec<_>>().join("; ")
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NamedFile {
     pub sha256: String,
@@ -105,7 +114,7 @@ pub struct Listed {
 
 /// A line of a list, with the Honeypot that it is of.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Row<T = Listed> {
+pub(crate) struct Row<T> {
     #[serde(default)]
     pub namespace: String,
     #[serde(default)]

@@ -1,12 +1,13 @@
 //! The figures of an overview, whether an index or the files themselves are counted.
 
 use std::collections::{BTreeMap, HashSet};
+use std::net::IpAddr;
 
 use serde::Deserialize;
 
-use super::feed::{Kind, Term};
 use super::request::{Bucket, Overview, Ranked};
-use crate::event::Time;
+use super::term::{Kind, Term, exactly};
+use crate::event::{Protocol, Text, Time};
 
 /// The lines of each ranking.
 pub(super) const SHOWN: usize = 8;
@@ -14,7 +15,7 @@ const BARS: i64 = 96;
 const BUCKET_MINUTES: [i64; 9] = [1, 5, 15, 30, 60, 120, 360, 720, 1440];
 const MINUTE: i64 = 60_000_000;
 
-/// What an overview needs of a journal's line.
+/// What is counted of a journal's line.
 #[derive(Deserialize)]
 pub(super) struct Line {
     pub time: Time,
@@ -22,25 +23,31 @@ pub(super) struct Line {
     pub honeypot: String,
     pub connection: String,
     pub seq: u64,
-    event_type: String,
-    src_ip: String,
-    username: Option<String>,
-    password: Option<String>,
+    pub event_type: String,
+    pub protocol: Protocol,
+    pub src_ip: IpAddr,
+    pub session: Option<String>,
+    pub proxy: Option<String>,
+    #[serde(default)]
+    username: Text,
+    username_base64: Option<String>,
+    password: Option<Text>,
+    password_base64: Option<String>,
     fingerprint: Option<String>,
-    version: Option<String>,
+    #[serde(default)]
+    version: Text,
+    version_base64: Option<String>,
 }
 
 impl Line {
     pub fn term(&self) -> Option<Term> {
-        fn text(field: &Option<String>) -> &str {
-            field.as_deref().unwrap_or_default()
-        }
         match self.event_type.as_str() {
-            "connection.opened" => Some(Term::new(Kind::Source, &self.src_ip, "")),
-            "client.identified" => Some(Term::new(Kind::Client, text(&self.version), "")),
+            "connection.opened" => Some(Term::source(self.src_ip)),
+            "client.identified" => Some(Term::new(Kind::Client, exactly(&self.version, &self.version_base64).bytes())),
             "login.accepted" | "login.refused" => {
-                let secret = self.password.as_deref().unwrap_or(text(&self.fingerprint));
-                Some(Term::new(Kind::Credential, text(&self.username), secret))
+                let username = exactly(&self.username, &self.username_base64);
+                let password = self.password.as_ref().map(|password| exactly(password, &self.password_base64));
+                Some(Term::credential(&username, password.as_ref(), self.fingerprint.as_deref()))
             }
             _ => None,
         }
@@ -60,6 +67,7 @@ pub(super) struct Visit {
 #[derive(Default)]
 pub(super) struct Totals {
     since: Option<Time>,
+    until: Option<Time>,
     /// By minute since 1970.
     connections: BTreeMap<i64, u64>,
     sessions: BTreeMap<i64, u64>,
@@ -72,12 +80,16 @@ pub(super) struct Totals {
 }
 
 impl Totals {
-    pub fn new(since: Option<Time>) -> Self {
-        Self { since, old_scripts: HashSet::from([0]), ..Self::default() }
+    pub fn new(since: Option<Time>, until: Option<Time>) -> Self {
+        Self { since, until, old_scripts: HashSet::from([0]), ..Self::default() }
+    }
+
+    fn is_late(&self, microsecond: i64) -> bool {
+        self.until.is_some_and(|until| microsecond >= until.0.as_microsecond())
     }
 
     fn covers(&self, microsecond: i64) -> bool {
-        self.since.is_none_or(|since| microsecond >= since.0.as_microsecond())
+        self.since.is_none_or(|since| microsecond >= since.0.as_microsecond()) && !self.is_late(microsecond)
     }
 
     /// Counts a journal's line. Returns whether it is in the period.
@@ -94,7 +106,7 @@ impl Totals {
     /// Returns whether it is in the period.
     pub fn visit(&mut self, visit: Visit) -> bool {
         if !self.covers(visit.started) {
-            self.old_scripts.insert(visit.script);
+            self.old_scripts.extend((!self.is_late(visit.started)).then_some(visit.script));
             return false;
         }
         self.scripts.insert(visit.script);
@@ -105,7 +117,7 @@ impl Totals {
         true
     }
 
-    /// `rankings` are in the order of [`Kind::ALL`].
+    /// `rankings` are in the order of [`Kind::RANKED`].
     pub fn overview(self, rankings: [Vec<Ranked>; 5]) -> Overview {
         let (width, activity) = self.activity();
         let [sources, credentials, clients, commands, files] = rankings.map(|mut ranking| {
@@ -130,12 +142,13 @@ impl Totals {
         }
     }
 
-    /// A bucket's width in minutes, and the buckets: up to now, or without `since` from the first event to the last.
+    /// A bucket's width in minutes, and the buckets: to the period's end, or without `since` from the first event to the last.
     fn activity(&self) -> (i64, Vec<Bucket>) {
-        let Self { connections, sessions, since, .. } = self;
+        let Self { connections, sessions, since, until, .. } = self;
         let minute = |time: Time| time.0.as_microsecond().div_euclid(MINUTE);
         let minutes = || connections.keys().chain(sessions.keys()).copied();
-        let Some(last) = minutes().chain(since.map(|_| minute(Time::now()))).max() else { return (1, Vec::new()) };
+        let end = since.map(|_| until.map_or(Time::now(), |until| until.min(Time::now())));
+        let Some(last) = minutes().chain(end.map(minute)).max() else { return (1, Vec::new()) };
         let first = since.map(minute).or_else(|| minutes().min()).unwrap_or(last).min(last - 29);
         let needed = (last - first) / (BARS + 1) + 1;
         let width = BUCKET_MINUTES.into_iter().find(|width| *width >= needed).unwrap_or((needed / 1440 + 1) * 1440);

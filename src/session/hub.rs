@@ -16,7 +16,8 @@ use crate::api::additions::Additions;
 use crate::api::{HoneypotSpec, ListenerConfig, Warning};
 use crate::auth::logins::Logins;
 use crate::event::{Event, Origin, Reason};
-use crate::evidence::labels;
+use crate::evidence::format::LABELS;
+use crate::evidence::private;
 use crate::evidence::retention::{Accountant, Owner, Removal};
 use crate::evidence::store::Store;
 use crate::ingress::gate::Gate;
@@ -142,7 +143,7 @@ impl Hub {
     /// Puts the Honeypot's labels on what goes out from here on, and on the volume for exports.
     pub(crate) fn label(&self, labels: &BTreeMap<String, String>) -> std::io::Result<()> {
         self.fanout.label(labels.clone());
-        labels::keep(self.store.root(), labels)
+        private::mirror(&self.store.root().join(LABELS), labels)
     }
 
     /// For a protocol's own part of the spec. Never returns.

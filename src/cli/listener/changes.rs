@@ -12,6 +12,9 @@ use super::health::Health;
 use super::mounted::Mounted;
 use crate::api::additions::WholeConfig;
 use crate::api::{Verdict, Warning, names};
+use crate::evidence::exempt::Exempt;
+use crate::evidence::format::EXEMPT;
+use crate::evidence::private;
 use crate::internet::{Internet, Surroundings};
 use crate::off_worker;
 use crate::pods::bait::Pattern;
@@ -99,6 +102,8 @@ impl Follower {
         if *next != self.current || mounted != self.mounted {
             self.apply(next.clone(), mounted).await?;
         }
+        let exempt = Exempt::of(&self.current.released.spec);
+        private::mirror(&self.hub.store.root().join(EXEMPT), &exempt).context("cannot keep the ignored sources")?;
         self.hub.label(&self.current.labels).context("cannot keep the labels")
     }
 

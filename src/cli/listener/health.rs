@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use axum::http::StatusCode;
-use axum::routing::{get, post};
+use axum::routing::get;
 use axum::{Json, Router};
 
 use crate::Locked;
 use crate::api::additions::WholeStatus;
-use crate::api::{ListenerStatus, Verdict, Warning, names};
+use crate::api::{ListenerStatus, Verdict, Warning};
 use crate::metrics::{self, listener::ListenerMetrics};
 use crate::outputs::archive::Archiver;
 use crate::pods::Pool;
@@ -74,13 +74,9 @@ impl Health {
             .fallback_service(metrics::router(metrics.registry.clone()))
     }
 
-    /// For the review port, which only the owner reaches.
-    pub fn alert_test(self: Arc<Self>) -> Router {
-        let test = async move || match self.serving.get() {
-            Some((hub, _)) => hub.alerts.report_on_test().await.map_err(|report| (StatusCode::BAD_GATEWAY, report)),
-            None => Err((StatusCode::SERVICE_UNAVAILABLE, "the listener is still waiting for its volume".into())),
-        };
-        Router::new().route(names::ALERT_TEST_PATH, post(test))
+    /// It is there once the volume is held.
+    pub fn hub(&self) -> Option<Arc<Hub>> {
+        self.serving.get().map(|(hub, _)| hub.clone())
     }
 
     fn whole_status(&self) -> WholeStatus {

@@ -3,6 +3,7 @@
 mod changes;
 mod health;
 mod mounted;
+mod orders;
 mod supervisor;
 mod upkeep;
 
@@ -71,7 +72,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     // On loopback alone: it is reached by port-forward, and so by the owner's Kubernetes rights.
     let review = TcpListener::bind((Ipv4Addr::LOCALHOST, names::REVIEW_PORT)).await.context("cannot serve reviews")?;
-    supervisor.spawn("review", crate::review::serve(names::EVIDENCE_DIR.into(), review, health.clone().alert_test()));
+    supervisor
+        .spawn("review", crate::review::serve(names::EVIDENCE_DIR.into(), review, orders::router(health.clone())));
 
     let (hub, pool) = tokio::select! {
         started = start(&args, config, metrics, &health, &mut supervisor) => started?,

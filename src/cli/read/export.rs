@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
+use super::filters::Filters;
+use super::print;
 use super::source::{Id, Reading, Source};
-use super::{Filters, print};
 use crate::review::export::{self, Format};
 
 #[derive(clap::Args)]
@@ -28,8 +29,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let on_screen = args.file.is_none() && io::stdout().is_terminal();
     ensure!(!(on_screen && args.format == Format::Archive), "an archive is binary: give --file PATH, or redirect it");
     let export = move |reading: &Reading| {
-        let (client, mut filter) = args.filters.apply(reading)?;
-        filter.id = filter.id.map(|id| client.locate(&id)).transpose()?.map(|place| place.session);
+        let (client, filter) = args.filters.apply(reading)?;
         let write = |out: &mut dyn Write| -> anyhow::Result<()> {
             let progress = print::Progress::bytes("Exporting");
             if on_screen {

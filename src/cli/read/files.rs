@@ -5,21 +5,29 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+use super::filters::Filters;
 use super::source::{Id, Reading, Source};
-use super::{Filters, Output, print};
+use super::{Listed, groups, print};
 use crate::event::{Body, Capture, Event};
 use crate::evidence::hash::is_sha256;
 use crate::review::client::Client;
 use crate::review::describe::size;
+use crate::review::request::Page;
+use crate::review::term::Kind;
+use crate::review::view::Subject;
 
 #[derive(clap::Args)]
 #[command(mut_arg("words", super::source::then_any_id))]
+#[command(mut_arg("limit", |limit| limit.help("At most this many; 0 for all [default: all, but 100 with --group as text]")))]
 pub struct Args {
+    /// One line for each hash, with its names, its true type and when it was first seen; --new implies it
+    #[arg(long)]
+    group: bool,
     /// Also fetch them into this directory, each named by its hash and not executable
     #[arg(long, value_name = "DIR")]
     fetch: Option<PathBuf>,
     #[command(flatten)]
-    output: Output,
+    listed: Listed,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
@@ -28,9 +36,20 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let list = move |reading: Reading| {
-        let (client, mut filter) = args.filters.apply(&reading)?;
+        if args.group || args.filters.visitors.new {
+            let (narrowing, filter) = args.filters.question(&reading)?;
+            if let Some(dir) = &args.fetch {
+                let all = reading.view.groups(&[Kind::File], &narrowing, &filter, Page::default())?;
+                let hashes = all.iter().flat_map(|list| &list.rows).filter_map(|row| match &row.item.subject {
+                    Subject::File(file) => Some(file.sha256.as_str()),
+                    _ => None,
+                });
+                fetch_all(&reading.client, hashes.collect(), dir)?;
+            }
+            return groups::list(&reading, Kind::File, (&narrowing, &filter), &args.listed);
+        }
         let progress = print::Progress::spinner("Searching");
-        filter.id = filter.id.map(|id| client.locate(&id)).transpose()?.map(|place| place.session);
+        let (client, filter) = args.filters.apply(&reading)?;
         let hash = filter.hash.clone().unwrap_or_default().to_ascii_lowercase();
         let mut events: Vec<_> = client.events(filter, &["file.captured"])?.collect::<Result<_, _>>()?;
         events.retain(|event| capture(event).is_some_and(|file| file.sha256.starts_with(&hash)));
@@ -38,7 +57,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         if let Some(dir) = &args.fetch {
             fetch_all(&client, events.iter().filter_map(capture).map(|file| file.sha256.as_str()).collect(), dir)?;
         }
-        match (args.output.is_json(), events.is_empty()) {
+        events.truncate(args.listed.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX));
+        match (args.listed.output.is_json(), events.is_empty()) {
             (true, _) => print::json_array(events.iter().map(Ok))?,
             (false, true) => eprintln!("No captured files found."),
             (false, false) => table(&events, reading.is_wide)?,

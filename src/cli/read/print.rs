@@ -42,6 +42,14 @@ pub fn time(time: Time) -> String {
     time.0.strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
+/// `None` where nothing is marked.
+pub fn mark(reviewed: bool, kept: bool, note: &str) -> Option<String> {
+    let note = (!note.is_empty()).then(|| format!("\"{note}\""));
+    let parts: Vec<_> =
+        [reviewed.then_some("reviewed"), kept.then_some("kept"), note.as_deref()].into_iter().flatten().collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
 pub fn json(out: &mut dyn Write, value: &impl Serialize) -> anyhow::Result<()> {
     Ok(writeln!(out, "{}", inert(serde_json::to_string(value)?))?)
 }
@@ -59,16 +67,20 @@ pub fn json_array<T: Serialize>(items: impl Iterator<Item = io::Result<T>>) -> a
 
 /// Escapes every cell. On a terminal, the last column is cut to fit. Each row comes with its Honeypot, which gets the
 /// second column where the list `is_wide`, or has more than one.
-pub fn table<const N: usize>(header: [&str; N], rows: Vec<(String, [String; N])>, is_wide: bool) -> anyhow::Result<()> {
+pub fn table<'a, R: AsRef<[String]>>(
+    header: impl IntoIterator<Item = &'a str>,
+    rows: Vec<(String, R)>,
+    is_wide: bool,
+) -> anyhow::Result<()> {
     const WIDEST: usize = 64;
     let is_wide = is_wide || rows.windows(2).any(|pair| matches!(pair, [(one, _), (next, _)] if one != next));
-    let cells = |(honeypot, row): (String, [String; N])| {
-        let mut cells = row.map(|cell| safe(&cell)).to_vec();
-        cells.splice(1..1, is_wide.then(|| safe(&honeypot)));
+    let cells = |honeypot: &str, row: &[String]| {
+        let mut cells: Vec<_> = row.iter().map(|cell| safe(cell)).collect();
+        cells.splice(1..1, is_wide.then(|| safe(honeypot)));
         cells
     };
-    let header = cells(("HONEYPOT".into(), header.map(String::from)));
-    let rows: Vec<_> = rows.into_iter().map(cells).collect();
+    let header = cells("HONEYPOT", &Vec::from_iter(header.into_iter().map(String::from)));
+    let rows: Vec<_> = rows.iter().map(|(honeypot, row)| cells(honeypot, row.as_ref())).collect();
     let mut widths = vec![0; header.len()];
     for row in rows.iter().chain([&header]) {
         widths.iter_mut().zip(row).for_each(|(width, cell)| *width = measure_text_width(cell).clamp(*width, WIDEST));

@@ -1,12 +1,13 @@
-//! `skep sessions`: lists sessions, newest first.
+//! `skep sessions`: lists sessions, newest or most interesting first.
 
+use super::filters::Filters;
+use super::print;
 use super::source::{Id, Reading, Source};
-use super::{Filters, Output, print};
 use crate::event::Reason;
 use crate::review::describe::duration;
+use crate::review::question::{Narrowing, Sort};
 use crate::review::request::{Listed, Order, Page, Request, Row, Summary};
-
-const TABLE_ROWS: usize = 100;
+use crate::review::view::{Assessed, Assessment};
 
 #[derive(clap::Args)]
 #[command(mut_arg("words", super::source::then_any_id))]
@@ -14,50 +15,64 @@ pub struct Args {
     /// One line for each script, the least seen first
     #[arg(long)]
     group: bool,
-    /// At most this many; 0 for all [default: 100 as text, all as JSON]
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    /// The order
+    #[arg(long, default_value = "newest")]
+    sort: By,
     #[command(flatten)]
-    output: Output,
+    listed: super::Listed,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
     filters: Filters,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum By {
+    /// By when they started
+    Newest,
+    /// The one that most deserves a person first, with the reasons
+    Interest,
+}
+
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let limit = args.limit.or((!args.output.is_json()).then_some(TABLE_ROWS)).filter(|&limit| limit > 0);
-    let page = Page { order: if args.group { Order::Rarest } else { Order::Newest }, offset: 0, limit };
+    let page = Page { order: if args.group { Order::Rarest } else { Order::Newest }, ..args.listed.page() };
     let list = move |reading: Reading| {
-        let (client, filter) = args.filters.apply(&reading)?;
+        let (narrowing, filter) = args.filters.question(&reading)?;
+        let narrowing = Narrowing { sort: (args.sort == By::Interest).then_some(Sort::Interest), ..narrowing };
+        let table = match (args.sort, args.group) {
+            (By::Interest, _) => triage,
+            (_, true) => scripts,
+            _ if narrowing.asks_of_conduct() => triage,
+            _ => table,
+        };
         let (is_search, progress) = (filter.search.is_some(), print::Progress::spinner("Searching"));
-        let (total, sessions) = client.counted::<Row>(Request::Sessions { filter, page })?;
+        let (total, sessions) = reading.client.narrowed(narrowing)?.counted(Request::Sessions { filter, page })?;
         drop(progress);
-        if args.output.is_json() {
-            return print::json_array(sessions);
-        }
-        let sessions: Vec<_> = sessions.collect::<Result<_, _>>()?;
-        match (total, args.group) {
-            (0, _) if is_search => {
-                eprintln!(
-                    "No sessions found. `skep export --format jsonl --search` also finds refused logins and requests."
-                );
-            }
-            (0, _) => eprintln!("No sessions found."),
-            (_, true) => scripts(&sessions, reading.is_wide)?,
-            (_, false) => table(&sessions, reading.is_wide)?,
-        }
-        if args.limit.is_none() && total > TABLE_ROWS {
-            eprintln!("{TABLE_ROWS} of {total} shown; --limit 0 shows all.");
+        args.listed.print("sessions", total, sessions, |sessions| table(sessions, reading.is_wide))?;
+        if total == 0 && is_search && !args.listed.output.is_json() {
+            eprintln!("`skep export --format jsonl --search` also finds refused logins and requests.");
         }
         Ok(())
     };
     args.source.read(Id::Optional, list).await
 }
 
-fn table(sessions: &[Row], is_wide: bool) -> anyhow::Result<()> {
+fn triage(sessions: &[Row<Assessed>], is_wide: bool) -> anyhow::Result<()> {
     let rows = sessions.iter().map(|row| {
-        let Listed { summary, script_sessions } = &row.item;
+        let (summary, Assessment { interest, reasons, reviewed, kept, note, .. }) =
+            (&row.item.listed.summary, &row.item.assessment);
+        let why = reasons.iter().map(|it| it.reason.as_str()).collect::<Vec<_>>().join(", ");
+        let mark = print::mark(*reviewed, *kept, note).unwrap_or_else(|| "-".into());
+        let mark = console::truncate_str(&print::safe(&mark), 32, "…").into();
+        let (started, source) = (print::time(summary.started), summary.src_ip.to_string());
+        (row.name(), [summary.session.clone(), started, source, interest.to_string(), why, mark, commands(summary)])
+    });
+    print::table(["SESSION", "STARTED (UTC)", "SOURCE", "INTEREST", "WHY", "MARK", "RAN"], rows.collect(), is_wide)
+}
+
+fn table(sessions: &[Row<Assessed>], is_wide: bool) -> anyhow::Result<()> {
+    let rows = sessions.iter().map(|row| {
+        let Listed { summary, script_sessions } = &row.item.listed;
         let cells = [
             summary.session.clone(),
             print::time(summary.started),
@@ -76,9 +91,9 @@ fn table(sessions: &[Row], is_wide: bool) -> anyhow::Result<()> {
     print::table(header, rows.collect(), is_wide)
 }
 
-fn scripts(sessions: &[Row], is_wide: bool) -> anyhow::Result<()> {
+fn scripts(sessions: &[Row<Assessed>], is_wide: bool) -> anyhow::Result<()> {
     let rows = sessions.iter().map(|row| {
-        let Listed { summary, script_sessions } = &row.item;
+        let Listed { summary, script_sessions } = &row.item.listed;
         let script = summary.script.clone().unwrap_or_default();
         let (seen, started) = (script_sessions.to_string(), print::time(summary.started));
         (row.name(), [script, seen, summary.session.clone(), started, commands(summary)])
@@ -90,8 +105,5 @@ fn commands(summary: &Summary) -> String {
     if summary.end_reason == Some(Reason::Damaged) {
         return "(damaged: see skep verify)".into();
     }
-    let uploads =
-        summary.files.iter().filter(|_| summary.commands.is_empty()).map(|file| format!("upload {}", file.path));
-    let all = summary.commands.iter().cloned().chain(uploads).collect::<Vec<_>>().join("; ");
-    console::truncate_str(&print::safe(&all), 160, "…").into()
+    console::truncate_str(&print::safe(&summary.ran()), 160, "…").into()
 }

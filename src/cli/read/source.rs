@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 
 use super::client::Honeypots;
 use super::cluster::{Access, check_name, could_be_id};
 use super::copies::Copies;
 use super::indexing::{self, Indexing};
+use super::knowledge::Knowledge;
 use crate::evidence::read::Place;
 use crate::review::client::Client;
 use crate::review::view::{Member, Members, View};
@@ -36,11 +37,17 @@ pub struct Source {
     honeypot: Vec<String>,
     #[command(flatten)]
     access: Access,
+    #[command(flatten)]
+    knowledge: Knowledge,
 }
 
 /// The help of a command that takes an id.
 pub fn then_an_id(words: clap::Arg) -> clap::Arg {
     words.value_name("NAME... ID").help(format!("{NAMES}. Then a session's id, or the start of it"))
+}
+
+pub fn then_a_hash(words: clap::Arg) -> clap::Arg {
+    words.value_name("NAME... HASH").help(format!("{NAMES}. Then a captured file's SHA-256, or the start of it"))
 }
 
 pub fn then_any_id(words: clap::Arg) -> clap::Arg {
@@ -58,6 +65,8 @@ pub enum Id {
     Never,
     Optional,
     Needed,
+    /// A capture's hash does, in its place.
+    Hash,
 }
 
 /// What a command works with.
@@ -119,21 +128,25 @@ impl Source {
     fn take_id(&mut self, id: Id) -> anyhow::Result<Option<Word>> {
         let flag = self.flag();
         ensure!(flag.is_some() || !self.words.is_empty(), "name a Honeypot, or give -A, --dir PATH or --archive URL");
+        let is_needed = matches!(id, Id::Needed | Id::Hash);
         let has_spare = self.words.len() > usize::from(flag.is_none());
-        let word = self.words.pop_if(|word| has_spare && (id == Id::Needed || id == Id::Optional && could_be_id(word)));
+        let word = self.words.pop_if(|word| has_spare && (is_needed || id == Id::Optional && could_be_id(word)));
         if let Some((flag, name)) = flag.zip(self.words.first()) {
             let advice = if flag == "--archive" { ", or put --honeypot before it" } else { "" };
             let why = if id == Id::Never { "" } else { " (a session's id is hexadecimal, and comes last)" };
             bail!("{flag} stands in place of the Honeypot's name: leave out {name:?}{advice}{why}");
         }
-        if id == Id::Needed {
-            word.as_ref().context("give a session's id, or the start of one; `skep sessions` lists them")?;
+        match (id, &word) {
+            (Id::Needed, None) => bail!("give a session's id, or the start of one; `skep sessions` lists them"),
+            (Id::Hash, None) => bail!("give a file's SHA-256, or the start of one; `skep files` lists them"),
+            _ => {}
         }
-        Ok(word.map(|word| if id == Id::Needed || flag.is_some() { Word::Id(word) } else { Word::IdOrName(word) }))
+        Ok(word.map(|word| if is_needed || flag.is_some() { Word::Id(word) } else { Word::IdOrName(word) }))
     }
 
     async fn open(self, word: Option<Word>, honeypots: &mut Honeypots, copies: &mut Copies) -> anyhow::Result<Reading> {
-        let Self { words: mut names, all_namespaces, dir, archive, honeypot, access } = self;
+        let Self { words: mut names, all_namespaces, dir, archive, honeypot, access, knowledge } = self;
+        let (rules, atlas) = knowledge.load()?;
         let (mut id, mut absent, mut members) = (None, Vec::new(), Vec::<(Member, Option<anyhow::Error>)>::new());
         let is_wide = all_namespaces || !archive.is_empty();
         names.iter().try_for_each(|name| check_name(name))?;
@@ -162,7 +175,7 @@ impl Source {
             _ => format!("{} stores", members.len()),
         };
         let is_wide = is_wide || members.len() + absent.len() > 1;
-        let view = Arc::new(View::new(gather(members, absent)?, indexing::home()));
+        let view = Arc::new(View::new(gather(members, absent)?, indexing::home(), rules, atlas));
         Ok(Reading { client: Client::of_view(view.clone()), view, id, title, is_wide })
     }
 }

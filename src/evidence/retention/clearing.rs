@@ -9,6 +9,7 @@ use jiff::SignedDuration;
 
 use super::owner::{Accountant, Removal};
 use super::survey::{BYTES, Cost, Kind, Survey, of};
+use crate::Locked;
 use crate::event::{Reason, Time};
 use crate::evidence::format::SESSIONS;
 use crate::evidence::store::Store;
@@ -61,7 +62,7 @@ impl<'a> Clearing<'a> {
         let mut sources: Vec<_> = self.survey.by_source().into_values().collect();
         let mut largest = BinaryHeap::new();
         for (source, places) in sources.iter_mut().enumerate() {
-            places.retain(|place| self.is_gone.get(*place) == Some(&false));
+            places.retain(|place| self.is_gone.get(*place) == Some(&false) && !self.is_kept(*place));
             places.sort_by_key(|place| Reverse((!self.is_bare(*place), *place)));
             largest.push((places.iter().map(weight).sum::<u64>(), source));
         }
@@ -91,6 +92,24 @@ impl<'a> Clearing<'a> {
         promised
     }
 
+    /// Recording comes first: where the kept sessions alone pass `target`, as after `evidence.size` was lowered, the
+    /// oldest go until they do not.
+    pub fn give_up_kept(&mut self, measure: usize, target: u64) {
+        let weights = self.survey.weights(measure).into_iter().enumerate();
+        let kept: Vec<_> = weights.filter(|(place, _)| self.is_kept(*place)).collect();
+        let mut held: u64 = kept.iter().map(|(_, weight)| weight).sum();
+        for (place, weight) in kept {
+            if held > target {
+                self.remove_even_kept(place, Reason::Space);
+                held -= weight;
+            }
+        }
+    }
+
+    fn is_kept(&self, place: usize) -> bool {
+        self.survey.items.get(place).is_some_and(|item| self.store.marks.kept.locked().contains(&*item.path))
+    }
+
     fn is_bare(&self, place: usize) -> bool {
         self.survey.items.get(place).is_some_and(|item| matches!(item.kind, Kind::Session { is_bare: true, .. }))
     }
@@ -106,6 +125,14 @@ impl<'a> Clearing<'a> {
     }
 
     fn remove(&mut self, place: usize, reason: Reason) {
+        // Held throughout, so that an owner is never told that a session is kept while it goes.
+        let kept = self.store.marks.kept.locked();
+        if self.survey.items.get(place).is_some_and(|item| !kept.contains(&*item.path)) {
+            self.remove_even_kept(place, reason);
+        }
+    }
+
+    fn remove_even_kept(&mut self, place: usize, reason: Reason) {
         let Some((item, is_gone @ false)) = self.survey.items.get_mut(place).zip(self.is_gone.get_mut(place)) else {
             return;
         };

@@ -4,6 +4,7 @@
 //! calls for it, or when evidence may have expired.
 
 mod clearing;
+mod keeping;
 mod owner;
 mod survey;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
+pub(crate) use keeping::mark;
 pub use owner::Owner;
 pub(crate) use owner::{Accountant, Removal};
 
@@ -105,6 +107,7 @@ impl Retention {
             let capacity = if room < of(HOPELESS, measure) { limit } else { limit.min(room) };
             if used > percent(capacity, NEARLY_HIGH) {
                 clearing.reduce(measure, percent(capacity, LOW), percent(capacity, SHARE));
+                clearing.give_up_kept(measure, percent(capacity, LOW));
             }
         }
         clearing.failure.map_or(Ok(()), Err)

@@ -1,6 +1,6 @@
 //! Takes stock of the volume: what can be removed, whose it is, and what it costs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, DirEntry, File};
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr};
@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::event::{Time, source_of};
 use crate::evidence::format::{
-    CHANGES, EVENTS, FILES, INDEX, JOURNAL, METADATA, PRIVATE, RECORDING, SEAL, SESSIONS, TRANSCRIPT,
+    CHANGES, EVENTS, FILES, INDEX, JOURNAL, MARKS, METADATA, PRIVATE, RECORDING, SEAL, SESSIONS, TRANSCRIPT,
 };
 use crate::evidence::store::{BLOCK, Store};
 use crate::evidence::writer::CHANGES_DRAFT;
@@ -67,8 +67,8 @@ impl Survey {
     /// Fails if it cannot tell what some session refers to, since no capture is then safe to remove.
     pub fn take(store: &Store) -> io::Result<Self> {
         let (root, mut survey) = (store.root(), Self::default());
-        for entry in
-            entries(root)?.filter(|entry| [JOURNAL, PRIVATE, INDEX].iter().any(|name| entry.file_name() == *name))
+        for entry in entries(root)?
+            .filter(|entry| [JOURNAL, PRIVATE, INDEX, MARKS].iter().any(|name| entry.file_name() == *name))
         {
             survey.total = add(survey.total, measure(&entry));
         }
@@ -184,6 +184,17 @@ impl Captured {
     pub fn path(&self) -> String {
         format!("{FILES}/{}", hex::encode(self.hash))
     }
+}
+
+/// What these sessions take, with each of their captures once.
+pub(super) fn bytes_of(store: &Store, sessions: &[&str]) -> io::Result<u64> {
+    let (mut bytes, mut captures) = (0, HashSet::new());
+    for directory in sessions.iter().map(|session| store.root().join(session)) {
+        bytes += entries(&directory)?.map(|entry| of(measure(&entry), BYTES)).sum::<u64>();
+        captures.extend(references(&directory)?);
+    }
+    let files = captures.iter().filter_map(|hash| fs::metadata(store.capture_path(&hex::encode(hash))).ok());
+    Ok(bytes + files.map(|file| file.len().next_multiple_of(BLOCK)).sum::<u64>())
 }
 
 pub(super) fn of(cost: Cost, measure: usize) -> u64 {

@@ -108,6 +108,41 @@ fn an_expired_session_takes_with_it_only_the_captures_that_no_other_has() {
     assert_eq!(volume.removed.take(), [(Reason::Expired, session), (Reason::Expired, file)]);
 }
 
+fn keep(volume: &Volume, visit: &Visit, size: usize, kept: bool) -> Result<(), String> {
+    let change = crate::evidence::marks::Change { kept: Some(kept), ..Default::default() };
+    mark(&volume.store, size as u64, visit.place(), change).map(drop).map_err(|refusal| refusal.to_string())
+}
+
+#[test]
+fn a_kept_session_outlasts_its_age_and_its_sources_flood_until_it_is_released() {
+    let (volume, size) = (Volume::new(), 4096 * KIB);
+    let (kept, other) = (volume.visit(1, 40, &[(1, 100 * KIB)]), volume.visit(1, 40, &[(2, 9)]));
+    // It is kept only after the survey that finds it expired.
+    let survey = Survey::take(&volume.store).unwrap();
+    keep(&volume, &kept, size, true).unwrap();
+    Clearing::new(&volume.store, &(&volume as &dyn Owner), survey).expire(SystemTime::now() - 30 * DAY);
+    let flood: Vec<_> = (3..11).map(|filler| volume.visit(1, 0, &[(filler, 500 * KIB)])).collect();
+    volume.clear(size, AMPLE);
+    assert_eq!([&kept, &other, &flood[0], &flood[7]].map(|visit| volume.has(visit)), [true, false, false, true]);
+    assert!(keep(&volume, &other, size, true).unwrap_err().contains("does not hold"));
+    keep(&volume, &kept, size, false).unwrap();
+    volume.clear(size, AMPLE);
+    assert!(!volume.has(&kept));
+}
+
+#[test]
+fn only_a_tenth_can_be_kept_and_it_gives_way_where_it_alone_fills_a_smaller_volume() {
+    let (volume, size) = (Volume::new(), 10_000 * KIB);
+    let [one, twin, two, three] =
+        [1, 1, 2, 3].map(|filler| volume.visit(filler, 5 - u32::from(filler), &[(filler, 400 * KIB)]));
+    [&one, &twin, &two].into_iter().for_each(|visit| keep(&volume, visit, size, true).unwrap());
+    assert!(keep(&volume, &three, size, true).unwrap_err().contains("may take 1000"));
+    volume.clear(1300 * KIB, AMPLE);
+    assert_eq!([&one, &twin, &two, &three].map(|visit| volume.has(visit)), [true, true, true, false]);
+    volume.clear(700 * KIB, AMPLE);
+    assert_eq!([&one, &twin, &two].map(|visit| volume.has(visit)), [false, false, true]);
+}
+
 #[test]
 fn a_survey_during_which_much_was_written_is_soon_repeated() {
     let (volume, mut retention) = (Volume::new(), Retention::new(8 << 20, 30 * DAY));

@@ -18,8 +18,8 @@ use crate::event::Time;
 use crate::evidence::archived::{Archived, State};
 use crate::evidence::bucket::layout::{PROGRESS, Progress, Sensor};
 use crate::evidence::bucket::{Bucket, Outcome};
-use crate::evidence::format::{FORMAT, FORMAT_FILE};
-use crate::evidence::labels;
+use crate::evidence::format::{FORMAT_FILE, SIDE_FILES};
+use crate::evidence::hash::sha256;
 use crate::evidence::read::Volume;
 use crate::metrics::archive::ArchiveMetrics;
 use crate::{Locked, off_worker, off_worker_if_large};
@@ -45,7 +45,8 @@ const CAPTURES_REMEMBERED: NonZero<usize> = NonZero::new(4096).unwrap();
 /// What the bucket was last told by this listener.
 #[derive(Default)]
 struct Told {
-    labels: Option<(Vec<u8>, Instant)>,
+    /// The hash of each file at the root.
+    root: HashMap<&'static str, (String, Instant)>,
     progress: Option<(Progress, Instant)>,
     grown: HashMap<String, Instant>,
 }
@@ -95,16 +96,16 @@ impl Uploader {
     pub async fn introduce(&self, bucket: Bucket, volume: &Volume) -> Outcome {
         let mut told = self.told.lock().await;
         if !Arc::ptr_eq(&std::mem::replace(&mut *self.bucket.locked(), bucket.clone()), &bucket) {
-            told.labels = None;
+            told.root.clear();
         }
-        let mut labels = Vec::new();
-        volume.file(labels::FILE).map_err(io::Error::other)?.map(|mut it| it.read_to_end(&mut labels)).transpose()?;
-        if told.labels.as_ref().is_none_or(|(last, at)| *last != labels || at.elapsed() > RENEW) {
-            self.put(&self.sensor.key(FORMAT_FILE), format!("{FORMAT}\n").into()).await?;
-            if !labels.is_empty() {
-                self.put(&self.sensor.key(labels::FILE), labels.clone().into()).await?;
+        for name in [FORMAT_FILE].into_iter().chain(SIDE_FILES) {
+            let Some(mut file) = volume.file(name).map_err(io::Error::other)? else { continue };
+            let mut content = Vec::new();
+            let hash = off_worker(|| file.read_to_end(&mut content).map(|_| sha256(&content)))?;
+            if told.root.get(name).is_none_or(|(last, at)| *last != hash || at.elapsed() > RENEW) {
+                self.put(&self.sensor.key(name), content.into()).await?;
+                told.root.insert(name, (hash, Instant::now()));
             }
-            told.labels = Some((labels, Instant::now()));
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ use super::request::Request;
 use super::view::View;
 use super::{Error, Result};
 use crate::event::{cowrie, ecs, inert, ocsf};
+use crate::evidence::format::LABELS;
 use crate::evidence::read::Lines;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
@@ -37,6 +38,8 @@ pub enum Format {
     Ecs,
     /// Events in the Open Cybersecurity Schema Framework, one a line
     Ocsf,
+    /// The addresses that connected, one a line, without ignored sources and balancers
+    Blocklist,
 }
 
 impl Format {
@@ -50,6 +53,7 @@ impl Format {
             Self::Archive => "tar.gz",
             Self::Ecs => "ecs.jsonl",
             Self::Ocsf => "ocsf.jsonl",
+            Self::Blocklist => "blocklist.txt",
         }
     }
 }
@@ -73,7 +77,7 @@ pub fn write(client: &Client, filter: Filter, format: Format, out: &mut dyn Writ
             let events = client.events(filter, &[])?;
             let by_honeypot =
                 client.view().filter(|view| view.members.only().is_none()).map(View::labels).transpose()?;
-            let others = if by_honeypot.is_some() { Default::default() } else { client.labels()? };
+            let others = if by_honeypot.is_some() { Default::default() } else { client.side_file(LABELS)? };
             for event in events {
                 let event = event?;
                 let name = event.origin.sensor();
@@ -81,6 +85,10 @@ pub fn write(client: &Client, filter: Filter, format: Format, out: &mut dyn Writ
                 writeln!(out, "{}", inert(document(&event, labels).to_string()))?;
             }
             Ok(())
+        }
+        Format::Blocklist => {
+            let (view, narrowing) = client.indexed()?;
+            view.blocklist(narrowing, &filter)?.iter().try_for_each(|address| Ok(writeln!(out, "{address}")?))
         }
         Format::Asciicast => {
             let id = filter.id.ok_or_else(|| Error::Invalid("an asciicast holds one session: give its id".into()))?;

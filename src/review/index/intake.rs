@@ -5,6 +5,7 @@ use rusqlite::Connection;
 use super::Index;
 use crate::review::client::Client;
 use crate::review::feed::{clip, fingerprint};
+use crate::review::rules::Rules;
 
 /// A namespace, a slash and a name.
 const HONEYPOT_BYTES: usize = 127;
@@ -22,6 +23,7 @@ pub(in crate::review) struct Intake<'a> {
     pub client: &'a Client,
     /// Where it is known whose store this is, its evidence cannot claim to be another's.
     pub honeypot: Option<&'a str>,
+    pub rules: &'a Rules,
     pub watcher: &'a dyn Watcher,
 }
 

@@ -1,8 +1,10 @@
 //! The reader's index of all the stores that it reads: one SQLite file on its own disk. The stores stay the truth, so
 //! to lose it costs only time.
 
+pub(super) mod census;
 pub(super) mod intake;
 mod journal;
+pub(super) mod lines;
 pub(super) mod overview;
 pub(super) mod scope;
 pub(super) mod search;
@@ -15,11 +17,13 @@ use std::{fs, io};
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior};
 
+use super::term::Kind;
 use super::{Error, Result};
 use crate::Locked;
+use crate::event::Protocol;
 
 /// Raise the number when the tables change, or what is put in them.
-pub(super) const FILE: &str = "index-1.sqlite";
+pub(super) const FILE: &str = "index-2.sqlite";
 /// A number in the file's header that SQLite leaves to its user.
 const BIRTHMARK: &str = "user_version";
 /// Another reader may be writing.
@@ -140,12 +144,20 @@ impl Index {
         self.sql.pragma_query_value(None, BIRTHMARK, |row| row.get(0)).indexed()
     }
 
-    /// The number of the store at `address`.
-    pub fn store(&self, address: &str) -> Result<i64> {
-        let known = "SELECT id FROM stores WHERE address = ? AND used = ?";
-        let known = self.sql.query_row(known, (address, today()), |row| row.get(0)).optional().indexed()?;
-        let add = "INSERT INTO stores (address, used) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET used = ?2 RETURNING id";
-        known.map_or_else(|| self.write(|sql| sql.query_row(add, (address, today()), |row| row.get(0))), Ok)
+    /// The number of the store at `address`, as tagged by the rules with this fingerprint. Commands with and without an
+    /// owner's rules may take turns, so it is held for two sets of rules.
+    pub fn store(&self, address: &str, rules: i64) -> Result<i64> {
+        let (known, values) =
+            ("SELECT id FROM stores WHERE address = ? AND rules = ? AND used = ?", (address, rules, today()));
+        let known = self.sql.query_row(known, values, |row| row.get(0)).optional().indexed()?;
+        let add = |sql: &Connection| {
+            let others =
+                "SELECT id FROM stores WHERE address = ? AND rules != ? ORDER BY used DESC, id DESC LIMIT -1 OFFSET 1";
+            sql.execute(&format!("DELETE FROM stores WHERE id IN ({others})"), (address, rules))?;
+            let add = "INSERT INTO stores VALUES (NULL, ?1, ?2, ?3) ON CONFLICT DO UPDATE SET used = ?3 RETURNING id";
+            sql.query_row(add, values, |row| row.get(0))
+        };
+        known.map_or_else(|| self.write(add), Ok)
     }
 
     fn forget_unused(&self) -> Result<()> {
@@ -165,4 +177,14 @@ fn today() -> i64 {
 fn decode<T: serde::de::DeserializeOwned>(row: &rusqlite::Row, column: usize) -> rusqlite::Result<T> {
     postcard::from_bytes(row.get_ref(column)?.as_blob()?)
         .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Blob, error.into()))
+}
+
+/// The kinds and ids in a session's column `terms`.
+fn terms(blob: &[u8]) -> impl Iterator<Item = (Kind, i64)> {
+    blob.as_chunks::<9>().0.iter().filter_map(|[kind, id @ ..]| Some((Kind::numbered(*kind)?, i64::from_le_bytes(*id))))
+}
+
+fn protocol(row: &rusqlite::Row, column: usize) -> rusqlite::Result<Protocol> {
+    let name = row.get_ref(column)?.as_str()?;
+    Ok([Protocol::Ssh, Protocol::Mcp].into_iter().find(|it| it.as_str() == name).unwrap_or(Protocol::None))
 }

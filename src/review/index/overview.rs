@@ -1,88 +1,73 @@
 //! Counts every line and session of a period, so that each figure and ranking is exact.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use super::scope::{Part, Scope};
-use super::{Indexed, decode};
+use serde::Serialize;
+
+use super::scope::{At, Scope};
+use super::terms;
 use crate::event::Time;
 use crate::review::Result;
-use crate::review::feed::{Kind, Term};
 use crate::review::request::{Overview, Ranked};
+use crate::review::term::{Kind, id_text};
 use crate::review::totals::{Ranking, SHOWN, Totals, Visit};
 
-/// With each term, the journal file or the session's row that has its name.
-type Rankings = [Ranking<i64>; 5];
+/// An overview, with what it takes to open just what each of its numbers counts.
+#[derive(Serialize)]
+pub(crate) struct Board {
+    #[serde(flatten)]
+    pub overview: Overview,
+    /// In the order of [`Kind::RANKED`].
+    rankings: [Vec<Counted>; 5],
+    /// Each hash counts once.
+    distinct_files: usize,
+    bait_sessions: u64,
+}
 
-pub(in crate::review) fn build(scope: &Scope, since: Option<Time>) -> Result<Overview> {
-    let (mut totals, mut rankings) = (Totals::new(since), Rankings::default());
-    let mut journals: Vec<_> = scope.journals.iter().collect();
-    journals.retain(|part| since.is_none_or(|since| part.date.to_string() >= since.date()));
-    journals.sort_by_key(|part| part.date);
-    // Two stores, or one that was exported from two, may have the same line. Both have it under its date.
-    let mut met = HashSet::new();
-    for day in journals.chunk_by(|one, next| one.date == next.date) {
-        met.clear();
-        day.iter().try_for_each(|part| count_lines(scope, part, &mut totals, &mut rankings, &mut met)).indexed()?;
-    }
+#[derive(Serialize)]
+struct Counted {
+    term: String,
+    name: String,
+    detail: String,
+    count: u64,
+    sessions: u32,
+}
+
+pub(in crate::review) fn build(scope: &Scope, since: Option<Time>, until: Option<Time>) -> Result<Board> {
+    let (mut totals, mut rankings) = (Totals::new(since, until), <[Ranking<At>; 5]>::default());
+    scope.each_line(since, &mut |line| {
+        let ranking = rankings.get_mut(line.kind as usize).filter(|_| totals.line(line.time, line.kind));
+        ranking.into_iter().for_each(|ranking| ranking.add(line.term, At::Journal(line.part)));
+        Ok(())
+    })?;
+    let (mut sessions, mut bait_sessions) = (HashMap::<i64, u32>::new(), 0);
     scope.each_session("row, started, script, sealed, captures, bait_reads, terms", "sessions", &mut |_, row| {
         let number = |column| row.get::<_, i64>(column).map(|number| number as u64);
         let (script, captures, bait_reads) = (number(4)?, number(6)?, number(7)?);
         if totals.visit(Visit { started: row.get(3)?, script, is_sealed: row.get(5)?, captures, bait_reads }) {
-            let at = row.get(2)?;
-            for &[kind, ref id @ ..] in row.get_ref(8)?.as_blob()?.as_chunks::<9>().0 {
-                let ranking = rankings.get_mut(usize::from(kind)).filter(|_| kind >= Kind::Command as u8);
-                ranking.into_iter().for_each(|ranking| ranking.add(i64::from_le_bytes(*id), at));
+            bait_sessions += u64::from(bait_reads > 0);
+            for (kind, id) in terms(row.get_ref(8)?.as_blob()?) {
+                match rankings.get_mut(kind as usize) {
+                    Some(_) if kind.is_journalled() => *sessions.entry(id).or_default() += 1,
+                    Some(ranking) => ranking.add(id, At::Session(row.get(2)?)),
+                    None => {}
+                }
             }
         }
         Ok(())
     })?;
 
-    let mut ranked: [Vec<Ranked>; 5] = Default::default();
-    for ((kind, ranking), ranked) in Kind::ALL.into_iter().zip(&mut rankings).zip(&mut ranked) {
+    let distinct_files = rankings.get(Kind::File as usize).map_or(0, |files| files.0.len());
+    let mut counted: [Vec<Counted>; 5] = Default::default();
+    for ((kind, ranking), counted) in Kind::RANKED.into_iter().zip(&mut rankings).zip(&mut counted) {
         for (id, (count, at)) in ranking.take_top(SHOWN) {
-            let (name, detail) = name(scope, kind, id, at)?;
-            ranked.push(Ranked { name, detail, count });
+            let (name, detail) = scope.term(kind, id, at)?.map(|term| (term.name, term.detail)).unwrap_or_default();
+            let sessions = if kind.is_journalled() { sessions.get(&id).copied().unwrap_or(0) } else { count as u32 };
+            counted.push(Counted { term: id_text(id), name, detail, count, sessions });
         }
+        counted.sort_by(|a, b| (b.count, &a.name, &a.detail).cmp(&(a.count, &b.name, &b.detail)));
     }
-    Ok(totals.overview(ranked))
-}
-
-fn count_lines(
-    scope: &Scope,
-    part: &Part,
-    totals: &mut Totals,
-    rankings: &mut Rankings,
-    met: &mut HashSet<i64>,
-) -> rusqlite::Result<()> {
-    let mut query =
-        scope.index.sql.prepare_cached("SELECT honeypot, time, kind, term, event FROM lines WHERE part = ?")?;
-    let mut rows = query.query([part.id])?;
-    while let Some(row) = rows.next()? {
-        let honeypot: i64 = row.get(0)?;
-        let kind = usize::from(row.get::<_, u8>(2)?);
-        if let Some((kind, ranking)) = Kind::ALL.get(kind).zip(rankings.get_mut(kind))
-            && scope.honeypots.contains_key(&honeypot)
-            && met.insert(row.get::<_, i64>(4)? ^ honeypot)
-            && totals.line(row.get(1)?, *kind)
-        {
-            ranking.add(row.get(3)?, part.id);
-        }
-    }
-    Ok(())
-}
-
-fn name(scope: &Scope, kind: Kind, id: i64, at: i64) -> Result<(String, String)> {
-    let mut names = match kind {
-        Kind::Command | Kind::File => {
-            let terms = scope
-                .index
-                .rows("SELECT terms FROM summaries WHERE row = ?", [at], |row| decode::<Vec<Term>>(row, 0))?;
-            terms.into_iter().flatten().filter(|term| term.id == id).map(|term| (term.name, term.detail)).collect()
-        }
-        _ => {
-            let query = "SELECT name, detail FROM terms WHERE part = ? AND id = ?";
-            scope.index.rows(query, [at, id], |row| Ok((row.get(0)?, row.get(1)?)))?
-        }
-    };
-    Ok(names.pop().unwrap_or_default())
+    let ranked = |it: &Counted| Ranked { name: it.name.clone(), detail: it.detail.clone(), count: it.count };
+    let overview = totals.overview(counted.each_ref().map(|rows| rows.iter().map(ranked).collect()));
+    Ok(Board { overview, rankings: counted, distinct_files, bait_sessions })
 }

@@ -1,9 +1,12 @@
 -- A volume, a copy of one, or its folder in a bucket.
 CREATE TABLE IF NOT EXISTS stores (
-    id INTEGER PRIMARY KEY,
-    address TEXT NOT NULL UNIQUE,
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    address TEXT NOT NULL,
+    -- The fingerprint of the rules that its sessions were tagged by.
+    rules INTEGER NOT NULL,
     -- The day, counted from 1970, on which it was last read.
-    used INTEGER NOT NULL
+    used INTEGER NOT NULL,
+    UNIQUE (address, rules)
 );
 
 -- The Honeypots of which a store has held evidence. Most have one.
@@ -47,8 +50,11 @@ CREATE TABLE IF NOT EXISTS sessions (
     protocol TEXT NOT NULL,
     user TEXT NOT NULL,
     password TEXT,
-    -- Nine bytes for each command and file: its kind and its id.
+    -- Nine bytes for each thing in it that is counted: its kind and its id.
     terms BLOB NOT NULL,
+    -- The interest of what it did, and its tags and their techniques, with spaces between them.
+    points INTEGER NOT NULL,
+    tags TEXT NOT NULL,
     UNIQUE (part, id)
 );
 CREATE INDEX IF NOT EXISTS unsettled ON sessions (part, settled) WHERE settled = 0;
@@ -79,6 +85,12 @@ CREATE TABLE IF NOT EXISTS lines (
     honeypot INTEGER NOT NULL,
     -- The same for the same event in another store.
     event INTEGER NOT NULL,
+    -- A login was accepted, or a connection came through a proxy.
+    flag INTEGER NOT NULL,
+    -- As an IPv6 address.
+    source BLOB NOT NULL,
+    protocol TEXT NOT NULL,
+    session INTEGER NOT NULL,
     PRIMARY KEY (part, start)
 ) WITHOUT ROWID;
 
@@ -88,5 +100,13 @@ CREATE TABLE IF NOT EXISTS terms (
     id INTEGER NOT NULL,
     name TEXT NOT NULL,
     detail TEXT NOT NULL,
+    is_key INTEGER NOT NULL,
     PRIMARY KEY (part, id)
+) WITHOUT ROWID;
+
+-- The addresses that vouched for a source in a journal file.
+CREATE TABLE IF NOT EXISTS proxies (
+    part INTEGER NOT NULL REFERENCES parts ON DELETE CASCADE,
+    address TEXT NOT NULL,
+    PRIMARY KEY (part, address)
 ) WITHOUT ROWID;

@@ -5,17 +5,25 @@ use std::collections::{HashMap, HashSet};
 use jiff::civil::Date;
 use rusqlite::{Row, Transaction};
 
-use super::{Index, Indexed, decode};
+use super::{Index, Indexed, decode, terms};
 use crate::evidence::format::SESSIONS;
 use crate::review::Result;
-use crate::review::feed::Pick;
+use crate::review::feed::{Conduct, Pick};
 use crate::review::request::Summary;
+use crate::review::term::{Kind, Term};
 
 pub(super) struct Part {
     pub id: i64,
     /// The place of its store among those of the view.
     pub member: usize,
     pub date: Date,
+}
+
+/// Where the index has a term's name.
+#[derive(Clone, Copy)]
+pub(in crate::review) enum At {
+    Journal(i64),
+    Session(i64),
 }
 
 pub(in crate::review) struct Scope<'a> {
@@ -99,8 +107,47 @@ impl<'a> Scope<'a> {
         Ok(found.into_iter().map(|(id, _, member, date)| (member, Pick(date, id, 0))).collect())
     }
 
-    pub fn summary(&self, row: i64) -> Result<Summary> {
-        let query = self.index.sql.prepare_cached("SELECT summary FROM summaries WHERE row = ?");
+    /// As `namespace/name`.
+    pub fn honeypot(&self, id: i64) -> &str {
+        self.honeypots.get(&id).map_or("", |(name, _)| name)
+    }
+
+    pub fn summary(&self, row: i64) -> Result<(Summary, Conduct)> {
+        self.decoded("SELECT summary FROM summaries WHERE row = ?", row)
+    }
+
+    pub fn terms(&self, row: i64) -> Result<Vec<Term>> {
+        self.decoded("SELECT terms FROM summaries WHERE row = ?", row)
+    }
+
+    fn decoded<T: serde::de::DeserializeOwned>(&self, query: &str, row: i64) -> Result<T> {
+        let query = self.index.sql.prepare_cached(query);
         query.and_then(|mut query| query.query_row([row], |row| decode(row, 0))).indexed()
+    }
+
+    pub fn term(&self, kind: Kind, id: i64, at: At) -> Result<Option<Term>> {
+        match at {
+            At::Journal(part) => {
+                let read = |row: &Row| {
+                    Ok(Term { kind, id, name: row.get(0)?, detail: row.get(1)?, is_key: row.get(2)?, file: None })
+                };
+                let query = "SELECT name, detail, is_key FROM terms WHERE part = ? AND id = ?";
+                Ok(self.index.rows(query, [part, id], read)?.pop())
+            }
+            At::Session(row) => Ok(self.terms(row)?.into_iter().find(|term| term.id == id)),
+        }
+    }
+
+    /// The row and the start of each session that has one of these terms.
+    pub fn sessions_with(&self, ids: &HashSet<i64>) -> Result<Vec<(i64, i64)>> {
+        let mut found = Vec::new();
+        if !ids.is_empty() {
+            self.each_session("row, started, terms", "sessions", &mut |_, row| {
+                let has_one = terms(row.get_ref(4)?.as_blob()?).any(|(_, id)| ids.contains(&id));
+                found.extend(has_one.then_some((row.get(2)?, row.get(3)?)));
+                Ok(())
+            })?;
+        }
+        Ok(found)
     }
 }

@@ -8,9 +8,10 @@ use rusqlite::{Connection, params};
 use super::intake::Intake;
 use crate::event::Reason;
 use crate::evidence::read::is_session_id;
-use crate::review::feed::{Digest, Digested, Feed, Stamped, Term};
+use crate::review::feed::{Digest, Digested, Feed, Stamped};
 use crate::review::matcher::SEPARATOR;
 use crate::review::paging::number;
+use crate::review::term::{Kind, Term};
 use crate::review::{Error, Result};
 
 /// Sessions that are asked for at once.
@@ -48,7 +49,7 @@ pub(super) fn update(intake: &Intake, part: i64, date: Date, only_unsettled: boo
     // In the order of the table's key, so that a day is later read straight through.
     ids.sort_unstable_by_key(|id| *id as i64);
     for batch in ids.chunks(BATCH) {
-        read(intake, part, Feed::Digests { date, ids: batch.into() }, &mut due)?;
+        read(intake, part, Feed::Digests { date, ids: batch.into(), rules: intake.rules.clone() }, &mut due)?;
         intake.watcher.read(batch.len());
     }
     remove(intake, part, &due)?;
@@ -97,14 +98,22 @@ fn read(intake: &Intake, part: i64, feed: Feed, due: &mut Stamps) -> Result<()> 
 fn insert(
     sql: &Connection,
     (part, stamp, honeypot): (i64, Option<i64>, i64),
-    Digest { summary, first, texts, .. }: &Digest,
+    Digest { summary, first, texts, conduct, .. }: &Digest,
     terms: &[Term],
 ) -> rusqlite::Result<()> {
     let id = number(Some(&summary.session));
     delete(sql, part, id)?;
     let count = |count: u64| i64::try_from(count).unwrap_or(i64::MAX);
-    let ids = terms.iter().flat_map(|term| [term.kind as u8].into_iter().chain(term.id.to_le_bytes()));
-    let add = "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let script = number(summary.script.as_deref()) as i64;
+    let own = [(Kind::Source, Term::source(summary.src_ip).id)]
+        .into_iter()
+        .chain((script != 0).then_some((Kind::Script, script)));
+    // A file has a term for each of its paths.
+    let ids: BTreeSet<_> =
+        own.chain(terms.iter().map(|term| (term.kind, term.id))).map(|(kind, id)| (kind as u8, id)).collect();
+    let ids = ids.into_iter().flat_map(|(kind, id)| [kind].into_iter().chain(id.to_le_bytes()));
+    let tags = conduct.tags.iter().flat_map(|tag| [&tag.tag].into_iter().chain(&tag.technique));
+    let add = "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let row = sql.prepare_cached(add)?.insert(params![
         part,
         id as i64,
@@ -115,7 +124,7 @@ fn insert(
         first.0.as_microsecond(),
         summary.started.0.as_microsecond(),
         summary.ended.map(|ended| ended.0.as_microsecond()),
-        number(summary.script.as_deref()) as i64,
+        script,
         count(summary.counts.files),
         count(summary.counts.bait_reads),
         summary.src_ip.to_string(),
@@ -123,6 +132,8 @@ fn insert(
         summary.username,
         summary.password,
         ids.collect::<Vec<_>>(),
+        conduct.points(),
+        tags.map(String::as_str).collect::<Vec<_>>().join(" "),
     ])?;
     let [commands, hashes, others] = [&texts.commands, &texts.hashes, &texts.others].map(joined);
     sql.prepare_cached("INSERT INTO texts VALUES (?, ?, ?, ?, ?)")?.execute((
@@ -132,7 +143,8 @@ fn insert(
         hashes,
         others,
     ))?;
-    let encoded = postcard::to_stdvec(summary).and_then(|summary| Ok((row, summary, postcard::to_stdvec(terms)?)));
+    let encoded =
+        postcard::to_stdvec(&(summary, conduct)).and_then(|summary| Ok((row, summary, postcard::to_stdvec(terms)?)));
     let encoded = encoded.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
     sql.prepare_cached("INSERT INTO summaries VALUES (?, ?, ?)")?.execute(encoded).map(drop)
 }

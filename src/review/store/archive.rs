@@ -9,9 +9,9 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::events::Head;
 use crate::event::{Body, Capture, Event};
-use crate::evidence::format::{EVENTS, FILES, FORMAT_FILE, SEAL, SEALED, Seal};
+use crate::evidence::format::{EVENTS, EXEMPT, FILES, FORMAT_FILE, LABELS, MARKS, SEAL, SEALED, Seal};
 use crate::evidence::hash::is_sha256;
-use crate::evidence::labels;
+use crate::evidence::marks;
 use crate::evidence::read::{Place, Volume, is_evidence};
 use crate::review::Result;
 use crate::review::feed::Pick;
@@ -19,12 +19,11 @@ use crate::review::filter::Filter;
 
 const BLOCK: u64 = 512;
 
-/// The sessions that meet the filter, their captures, and the journal's lines about them or their period.
+/// The sessions that meet the filter, their captures and marks, and the journal's lines about them or their period.
 pub fn write(volume: &Volume, picks: &[Pick], filter: &Filter, out: &mut dyn Write) -> Result<()> {
     let number = |hex: &str| hex.get(..32).or(Some(hex)).and_then(|hex| u128::from_str_radix(hex, 16).ok());
     let (mut packed, mut connections) = (HashSet::new(), HashSet::new());
-    copy(volume, FORMAT_FILE, out)?;
-    copy(volume, labels::FILE, out)?;
+    [FORMAT_FILE, LABELS, EXEMPT].into_iter().try_for_each(|name| copy(volume, name, out))?;
     for place in picks.iter().map(Pick::place) {
         // A seal must not join files that were copied before it was made.
         let seal = volume.has_seal(&place)?.then_some(SEAL);
@@ -36,6 +35,10 @@ pub fn write(volume: &Volume, picks: &[Pick], filter: &Filter, out: &mut dyn Wri
     }
 
     let ids: HashSet<_> = picks.iter().map(|pick| u128::from(pick.1)).collect();
+    let mut marked = volume.file(MARKS)?.map(BufReader::new).map(marks::read).transpose()?.unwrap_or_default();
+    marked.retain(|id, _| number(id).is_some_and(|id| ids.contains(&id)));
+    append_bytes(MARKS, &marks::to_lines(marked.values())?, out)?;
+
     let wanted = |head: &Head| match head.session.as_deref().and_then(number) {
         Some(session) => ids.contains(&session),
         None if filter.picks_sessions() => number(&head.connection).is_some_and(|id| connections.contains(&id)),
@@ -119,6 +122,12 @@ pub(in crate::review) fn append_entry(
         return Err(io::Error::other(format!("{path} shrank while it was read: try again")).into());
     }
     Ok(out.write_all(&vec![0; (size.next_multiple_of(BLOCK) - size) as usize])?)
+}
+
+/// Nothing, for a file that would be empty.
+pub(in crate::review) fn append_bytes(path: &str, mut bytes: &[u8], out: &mut dyn Write) -> Result<()> {
+    let facts = (bytes.len() as u64, jiff::Timestamp::now().as_second() as u64);
+    if bytes.is_empty() { Ok(()) } else { append_entry(path, facts, out, |out| Ok(io::copy(&mut bytes, out)?)) }
 }
 
 fn shortened(journal: &str) -> String {

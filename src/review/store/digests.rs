@@ -9,7 +9,7 @@ use jiff::civil::Date;
 
 use super::each::write_each;
 use super::list::ids;
-use super::summary::summarise;
+use super::summary::{study, summarise};
 use crate::evidence::format::SESSIONS;
 use crate::evidence::read::{Place, Volume};
 use crate::recorder::tripwires::readings;
@@ -17,6 +17,7 @@ use crate::review::feed::{Digested, Pick, Stamped, Texts, fingerprint};
 use crate::review::filter::Filter;
 use crate::review::matcher::{Matcher, Part};
 use crate::review::paging::number;
+use crate::review::rules::{Compiled, Rules};
 use crate::review::{Result, write_line};
 
 /// The bytes of one session that an index holds for searches.
@@ -69,16 +70,20 @@ pub fn day(volume: &Volume, date: Date, out: &mut dyn Write) -> Result<()> {
     })
 }
 
-pub fn digests(volume: &Volume, date: Date, ids: &[u64], out: &mut dyn Write) -> Result<()> {
-    write_each(volume, ids, out, |id, out| digest(volume, &Place::of(date, *id), out))
+pub fn digests(volume: &Volume, date: Date, ids: &[u64], rules: &Rules, out: &mut dyn Write) -> Result<()> {
+    let rules = Compiled::new(rules)?;
+    write_each(volume, ids, out, |id, out| digest(volume, &Place::of(date, *id), &rules, out))
 }
 
-fn digest(volume: &Volume, place: &Place, out: &mut dyn Write) -> Result<()> {
+fn digest(volume: &Volume, place: &Place, rules: &Compiled, out: &mut dyn Write) -> Result<()> {
     let (mut keeper, mut terms, mut written) = (Keeper::default(), HashSet::new(), Ok(()));
-    let digest = summarise(volume, place, &mut |part| {
+    let digest = study(volume, place, rules, &mut |part| {
         keeper.keep(part);
-        if let Some(term) = part.term().filter(|term| written.is_ok() && terms.insert(term.id)) {
-            written = write_line(out, &Digested::Term(term));
+        if let Part::Term(term) = part
+            && written.is_ok()
+            && terms.insert((term.id, fingerprint(&[term.detail.as_bytes()])))
+        {
+            written = write_line(out, &Digested::Term(term.clone()));
         }
     })?;
     written?;
@@ -110,6 +115,8 @@ impl Keeper {
                 add(hashes, sha256);
                 add(others, path);
             }
+            Part::Source(address) => add(others, &address.to_string()),
+            Part::Term(_) => {}
             Part::Other(text) => add(others, text),
             Part::Body(read) => readings(&read()).for_each(|text| add(others, &String::from_utf8_lossy(&text))),
         }

@@ -9,7 +9,7 @@ use crate::evidence::read::{Place, Volume};
 use crate::review::feed::Pick;
 use crate::review::filter::Filter;
 use crate::review::matcher::Matcher;
-use crate::review::paging::{Found, Key, number};
+use crate::review::paging::{Entry, Found, Key, number};
 use crate::review::request::{Listed, Page, Total};
 use crate::review::{Result, write_line};
 
@@ -37,9 +37,11 @@ pub fn select(volume: &Volume, filter: &Filter) -> Result<Vec<Pick>> {
 }
 
 pub fn write(volume: &Volume, filter: &Filter, page: Page, out: &mut dyn Write) -> Result<()> {
-    let (total, keys) = search(volume, &Matcher::new(filter)?, &|_| true)?.page(page);
-    write_line(out, &Total { total })?;
-    for (key, script_sessions) in keys {
+    let entries = search(volume, &Matcher::new(filter)?, &|_| true)?.listed(page.order, None);
+    write_line(out, &Total { total: entries.len() })?;
+    for Entry { key, seen: script_sessions, .. } in
+        entries.into_iter().skip(page.offset).take(page.limit.unwrap_or(usize::MAX))
+    {
         if let Some(digest) = summarise(volume, &key.pick.place(), &mut |_| ())? {
             write_line(out, &Listed { summary: digest.summary, script_sessions })?;
         }

@@ -1,8 +1,12 @@
-//! Finds a session by the start of its id.
+//! Finds a session by the start of its id, and a capture by the start of its hash.
 
+use std::io::Write;
+
+use crate::evidence::format::FILES;
+use crate::evidence::hash::is_sha256;
 use crate::evidence::read::{Place, Volume};
-use crate::review::Result;
 use crate::review::filter::{hex_prefix, the_one};
+use crate::review::{Result, write_line};
 
 pub fn locate(volume: &Volume, prefix: &str) -> Result<Place> {
     let (prefix, mut found) = (hex_prefix("a session's id", prefix)?, Vec::new());
@@ -15,4 +19,12 @@ pub fn locate(volume: &Volume, prefix: &str) -> Result<Place> {
         }
     }
     the_one(&prefix, found)
+}
+
+pub fn captures(volume: &Volume, prefix: &str, out: &mut dyn Write) -> Result<()> {
+    let mut found = Vec::new();
+    volume.each_name(FILES, |name| {
+        found.extend((found.len() < 4 && is_sha256(&name) && name.starts_with(prefix)).then_some(name));
+    })?;
+    found.iter().try_for_each(|name| write_line(out, name))
 }

@@ -1,9 +1,8 @@
 //! A session's metadata, rebuilt from its events where the file is damaged.
 
-use std::io::Read;
-
+use super::captures;
 use crate::event::Event;
-use crate::evidence::format::{CHANGES, Changes, EVENTS, FILES, METADATA, Metadata};
+use crate::evidence::format::{CHANGES, Changes, EVENTS, METADATA, Metadata};
 use crate::evidence::read::{Place, Volume};
 use crate::evidence::rebuild;
 use crate::recorder::tally::Tally;
@@ -21,15 +20,7 @@ pub fn load(volume: &Volume, place: &Place) -> Result<Option<Metadata>> {
     if events()?.next().is_none() && volume.file(&place.file(METADATA))?.is_none() && !volume.is_sealed(place) {
         return Ok(None);
     }
-    let capture = |sha256: &str, limit| {
-        let mut content = Vec::new();
-        let _ = volume
-            .file(&format!("{FILES}/{sha256}"))
-            .ok()
-            .flatten()
-            .map(|file| file.take(limit).read_to_end(&mut content));
-        content
-    };
+    let capture = |sha256: &str, limit| captures::start(volume, sha256, limit);
     let mut tally = Tally::new(rebuild::metadata(&place.date, &place.session, events()?));
     events()?.for_each(|event| tally.absorb(&event, capture));
     let changes = volume.document::<Changes>(&place.file(CHANGES))?.unwrap_or_default().changes;

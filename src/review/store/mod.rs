@@ -1,14 +1,17 @@
 //! Answers each request from the files. This runs inside the listener, so it streams, and keeps nothing between calls.
 
 mod archive;
+mod captures;
 mod digests;
 mod each;
 mod events;
 mod follow;
+mod input;
 mod list;
 mod locate;
 mod metadata;
 mod overview;
+mod script;
 mod seals;
 mod summary;
 #[cfg(test)]
@@ -18,8 +21,8 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-pub(super) use archive::append_entry;
 pub use archive::unpack;
+pub(super) use archive::{append_bytes, append_entry};
 pub(super) use events::Head;
 pub use events::Seen;
 
@@ -71,7 +74,8 @@ impl Store {
         match feed {
             Feed::Inventory => digests::inventory(volume, out),
             Feed::Day { date } => digests::day(volume, date, out),
-            Feed::Digests { date, ids } => digests::digests(volume, date, &ids, out),
+            Feed::Digests { date, ids, rules } => digests::digests(volume, date, &ids, &rules, out),
+            Feed::Captures { prefix } => locate::captures(volume, &prefix, out),
             Feed::Journal { path, from } => {
                 Ok(volume.file_from(&path, from)?.map(|mut file| io::copy(&mut file, out)).transpose().map(drop)?)
             }

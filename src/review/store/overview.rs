@@ -7,9 +7,10 @@ use super::summary::summarise;
 use crate::event::Time;
 use crate::evidence::read::{Place, Volume};
 use crate::review::Result;
-use crate::review::feed::Term;
+use crate::review::matcher::Part;
 use crate::review::paging::number;
 use crate::review::request::{Overview, Ranked};
+use crate::review::term::{Kind, Term};
 use crate::review::totals::{Line, Ranking, SHOWN, Totals, Visit};
 
 /// A listener's memory is bounded, so a ranking that passes this many names forgets its rarer half.
@@ -29,7 +30,7 @@ impl Rankings {
 }
 
 pub fn build(volume: &Volume, since: Option<Time>) -> Result<Overview> {
-    let (mut totals, mut rankings) = (Totals::new(since), Rankings::default());
+    let (mut totals, mut rankings) = (Totals::new(since, None), Rankings::default());
     for (date, path) in volume.journals()? {
         let is_due = since.is_none_or(|since| date >= since.date());
         let Some(mut lines) = is_due.then(|| volume.lines(&path, 0)).transpose()?.flatten() else { continue };
@@ -41,8 +42,10 @@ pub fn build(volume: &Volume, since: Option<Time>) -> Result<Overview> {
     each_session(volume, &mut |date, id| {
         let mut terms = HashMap::new();
         let digest = summarise(volume, &Place::of(date, id), &mut |part| {
-            if let Some(term) = part.term().filter(|_| terms.len() < NAMES) {
-                terms.entry(term.id).or_insert(term);
+            if let Part::Term(term @ Term { kind: Kind::Command | Kind::File, .. }) = part
+                && terms.len() < NAMES
+            {
+                terms.entry(term.id).or_insert_with(|| term.clone());
             }
         });
         let Some(summary) = digest?.map(|digest| digest.summary) else { return Ok(()) };

@@ -11,6 +11,7 @@ use crate::review::client::Client;
 use crate::review::feed::Feed;
 use crate::review::index::intake::{Intake, Watcher};
 use crate::review::index::{self, Home, Index};
+use crate::review::rules::Rules;
 use crate::review::{Error, Result, parallel};
 
 const AT_ONCE: usize = 24;
@@ -152,12 +153,12 @@ impl Members {
     }
 
     /// Brings the index up to date. Returns the place and the number there of each member that it is current for.
-    pub(super) fn update(&self, home: &Home) -> Result<Vec<(usize, i64)>> {
+    pub(super) fn update(&self, home: &Home, rules: &Rules) -> Result<Vec<(usize, i64)>> {
         let _alone = self.updating.locked();
         let stores = self.each(|_, Member { address, honeypot, client, .. }| {
             let index = &home.open()?;
-            let (store, honeypot) = (index.store(address)?, honeypot.as_deref());
-            Intake { index, store, client, honeypot, watcher: &*self.observer }.update().map(|()| store)
+            let (store, honeypot) = (index.store(address, rules.fingerprint())?, honeypot.as_deref());
+            Intake { index, store, client, honeypot, rules, watcher: &*self.observer }.update().map(|()| store)
         });
         stores.inspect(|_| *self.updated.locked() = Some(Instant::now()))
     }
@@ -168,10 +169,10 @@ impl Members {
     }
 
     /// The same, as the index stands.
-    pub(super) fn stores(&self, index: &Index) -> Result<Vec<(usize, i64)>> {
+    pub(super) fn stores(&self, index: &Index, rules: &Rules) -> Result<Vec<(usize, i64)>> {
         let faults = self.faults.locked().clone();
         let sound = self.all.iter().enumerate().zip(faults).filter(|(_, fault)| fault.is_none());
-        sound.map(|((place, member), _)| Ok((place, index.store(&member.address)?))).collect()
+        sound.map(|((place, member), _)| Ok((place, index.store(&member.address, rules.fingerprint())?))).collect()
     }
 }
 

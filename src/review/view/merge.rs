@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
 use super::{Narrowing, View};
-use crate::evidence::format::JOURNAL;
-use crate::evidence::labels;
+use crate::evidence::exempt::Exempt;
+use crate::evidence::format::{EXEMPT, JOURNAL, LABELS, MARKS};
+use crate::evidence::marks;
 use crate::evidence::read::{Lines, is_evidence};
 use crate::review::feed::Feed;
 use crate::review::filter::Filter;
@@ -13,7 +14,7 @@ use crate::review::index::search::Hit;
 use crate::review::matcher::Matcher;
 use crate::review::pipe::Pipe;
 use crate::review::request::Request;
-use crate::review::store::{Head, Seen, append_entry};
+use crate::review::store::{Head, Seen, append_bytes, append_entry};
 use crate::review::{Error, Result};
 
 /// In microseconds: how long after its end a session may still have had an event.
@@ -33,7 +34,7 @@ impl View {
             return Err(Error::Invalid("that is no export".into()));
         };
         let mut sessions = filter.clone();
-        if narrowing.password.is_some() {
+        if narrowing.picks_sessions() {
             // Any id says that more than a period is asked for; the picks say what.
             *filter = Filter::session("0");
         }
@@ -44,7 +45,7 @@ impl View {
         let matcher = Matcher::new(&sessions)?;
         let (keys, places) = self.current(narrowing, |scope| {
             let places: HashSet<usize> = scope.honeypots.values().flat_map(|(_, members)| members.clone()).collect();
-            Ok((self.search(scope, narrowing, &matcher)?.oldest_first().keys, places))
+            Ok((self.search(scope, narrowing, &matcher, &self.marks_for(narrowing)?)?.oldest_first().keys, places))
         })?;
 
         let answers = self.members.each(|place, member| {
@@ -109,16 +110,21 @@ impl View {
 /// One store with the evidence of all. Of several it has no labels, since those are one Honeypot's.
 fn join_archives(answers: Vec<(usize, Pipe)>, is_wanted: Wanted, out: &mut dyn Write) -> Result<()> {
     let (mut written, is_alone) = (HashSet::new(), answers.len() == 1);
+    let (mut marked, mut exempt) = (marks::All::new(), Exempt::default());
     for (place, pipe) in answers {
         let mut archive = tar::Archive::new(pipe);
         for entry in archive.entries()? {
             let mut entry = entry?;
             let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-            if !is_evidence(&path) || path == labels::FILE && !is_alone {
+            if !is_evidence(&path) || path == LABELS && !is_alone {
                 continue;
             }
             let time = entry.header().mtime()?;
-            if path.starts_with(JOURNAL) {
+            if path == MARKS {
+                marks::join(&mut marked, marks::read(BufReader::new(entry))?.into_values());
+            } else if path == EXEMPT {
+                exempt.add(serde_json::from_reader(BufReader::new(entry))?);
+            } else if path.starts_with(JOURNAL) {
                 let (mut lines, mut kept) = (Lines::new(BufReader::new(entry)), BufWriter::new(tempfile::tempfile()?));
                 while let Some(line) = lines.line()? {
                     if serde_json::from_slice(line).ok().is_none_or(|head| is_wanted(place, &head)) {
@@ -134,6 +140,10 @@ fn join_archives(answers: Vec<(usize, Pipe)>, is_wanted: Wanted, out: &mut dyn W
                 append_entry(&path, (entry.size(), time), out, |out| Ok(io::copy(&mut entry.by_ref(), out)?))?;
             }
         }
+    }
+    append_bytes(MARKS, &marks::to_lines(marked.values())?, out)?;
+    if exempt != Exempt::default() {
+        append_bytes(EXEMPT, &serde_json::to_vec(&exempt)?, out)?;
     }
     Ok(out.write_all(&[0; 1024])?)
 }

@@ -1,8 +1,14 @@
 //! Several stores as one. Lists and counts come from the reader's index, and all else from the store that has it.
 
+mod blocklist;
+mod groups;
 mod lists;
+mod marks;
 mod members;
 mod merge;
+mod pager;
+mod sightings;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -12,27 +18,26 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+pub(crate) use groups::{Group, Listing};
+pub(crate) use lists::{Assessed, Assessment};
 pub(crate) use members::{Member, Members, Observer};
+pub(crate) use sightings::Sighting;
+pub(crate) use subject::Subject;
 
+use self::pager::Pager;
 use super::filter::Filter;
+use super::geo::Atlas;
 pub(crate) use super::index::intake::Watcher;
 use super::index::scope::Scope;
 use super::index::{self, Home, overview};
+use super::question::Narrowing;
 use super::request::{Page, Request, Row, Total};
+use super::rules::Rules;
 use super::{Error, Result, write_line};
-use crate::evidence::format::SESSIONS;
+use crate::evidence::format::{LABELS, SESSIONS};
 
 /// At filling an index that somebody deletes meanwhile.
 const ATTEMPTS: usize = 3;
-
-/// What narrows a view beside a [`Filter`], which is released and so cannot grow.
-#[derive(Clone, Default, PartialEq, serde::Deserialize)]
-pub(crate) struct Narrowing {
-    /// As `namespace/name`.
-    pub honeypot: Option<String>,
-    /// The one that a session logged in with.
-    pub password: Option<String>,
-}
 
 /// Each Honeypot's labels, by `namespace/name`.
 pub(super) type Labels = BTreeMap<String, BTreeMap<String, String>>;
@@ -43,11 +48,14 @@ pub(crate) struct View {
     dir: Option<PathBuf>,
     /// Laid out when it is first needed.
     home: OnceLock<Result<Home, String>>,
+    pub rules: Rules,
+    atlas: Atlas,
+    pager: Pager,
 }
 
 impl View {
-    pub fn new(members: Members, dir: Option<PathBuf>) -> Self {
-        Self { members, dir, home: OnceLock::new() }
+    pub fn new(members: Members, dir: Option<PathBuf>, rules: Rules, atlas: Atlas) -> Self {
+        Self { members, dir, home: OnceLock::new(), rules, atlas, pager: Pager::default() }
     }
 
     /// [`Error::NotFound`] where there can be no index.
@@ -82,18 +90,23 @@ impl View {
         let answered = match request {
             Request::Sessions { filter, page } => self.list(narrowing, filter, *page, out),
             Request::Overview { since } => {
-                self.current(narrowing, |scope| overview::build(scope, *since)).and_then(|it| write_line(out, &it))
+                let period = Filter { since: *since, ..Filter::default() };
+                self.board(narrowing, &period).and_then(|board| write_line(out, &board.overview))
             }
             _ => self.export(narrowing, request, out),
         };
         match (answered, self.members.only()) {
             // One store can answer by itself, where there is no index or its listener is too old to feed one.
-            (Err(Error::NotFound(_)), Some(only)) if *narrowing == Narrowing::default() => match request {
+            (Err(Error::NotFound(_)), Some(only)) if !narrowing.needs_index() => match request {
                 Request::Sessions { filter, page } => relay_list(only, filter, *page, out),
                 _ => relay(only, request.clone(), out),
             },
             (answered, _) => answered,
         }
+    }
+
+    pub(super) fn board(&self, narrowing: &Narrowing, period: &Filter) -> Result<overview::Board> {
+        self.current(narrowing, |scope| overview::build(scope, period.since, period.until))
     }
 
     /// Brings the index up to date, and asks it.
@@ -102,7 +115,8 @@ impl View {
             for _ in 0..ATTEMPTS {
                 // To close the last connection tidies the file up, so this one also spares that after each member.
                 let before = self.home()?.open()?;
-                let stores = self.members.update(self.home()?).map_err(|error| self.unless_unwritable(error))?;
+                let stores =
+                    self.members.update(self.home()?, &self.rules).map_err(|error| self.unless_unwritable(error))?;
                 let index = self.home()?.open()?;
                 if index.birthmark()? == before.birthmark()? {
                     return ask(&Scope::new(&index, &stores, narrowing.honeypot.as_deref())?);
@@ -131,7 +145,7 @@ impl View {
     fn known<T>(&self, mut ask: impl FnMut(&Scope) -> Result<T>) -> Result<T> {
         self.mending(|| {
             let index = self.home()?.open()?;
-            ask(&Scope::new(&index, &self.members.stores(&index)?, None)?)
+            ask(&Scope::new(&index, &self.members.stores(&index, &self.rules)?, None)?)
         })
     }
 
@@ -164,7 +178,8 @@ impl View {
     }
 
     pub(super) fn labels(&self) -> Result<Labels> {
-        let all: BTreeMap<_, _> = self.members.each(|_, member| member.client.labels())?.into_iter().collect();
+        let all: BTreeMap<_, _> =
+            self.members.each(|_, member| member.client.side_file::<BTreeMap<_, _>>(LABELS))?.into_iter().collect();
         let of = |(name, members): &(String, Vec<usize>)| Some((name.clone(), all.get(members.first()?)?.clone()));
         self.known(|scope| Ok(scope.honeypots.values().filter_map(of).collect()))
     }

@@ -75,10 +75,14 @@ fn member((place, client): (usize, Client)) -> Member {
     Member { label: format!("store {place}"), address: place.to_string(), honeypot: None, shelf: None, client }
 }
 
+fn of(members: Members, dir: Option<PathBuf>) -> View {
+    View::new(members, dir, Rules::with("").unwrap(), Atlas::default())
+}
+
 fn view(clients: Vec<Client>, index: Option<&Path>) -> (Client, Arc<Told>) {
     let told = Arc::new(Told::default());
     let members = Members::new(clients.into_iter().enumerate().map(member).collect(), Vec::new(), told.clone());
-    (Client::of_view(View::new(members, index.map(Into::into)).into()), told)
+    (Client::of_view(of(members, index.map(Into::into)).into()), told)
 }
 
 fn answer(client: &Client, request: Request) -> Vec<Value> {
@@ -91,7 +95,7 @@ fn list(filter: Filter) -> Request {
     Request::Sessions { filter, page: Page::default() }
 }
 
-/// The answers to questions of every kind, without the names that only a view gives its rows.
+/// The answers to questions of every kind, without what only a view gives its rows.
 fn answers(client: &Client) -> Vec<Vec<Value>> {
     let text = |text: &str| Some(text.to_owned());
     let questions = [
@@ -106,7 +110,10 @@ fn answers(client: &Client) -> Vec<Vec<Value>> {
     ];
     let mut answers: Vec<_> = questions.into_iter().map(|request| answer(client, request)).collect();
     let rows = answers.iter_mut().flatten().filter_map(Value::as_object_mut);
-    rows.for_each(|row| row.retain(|name, _| name != "namespace" && name != "honeypot"));
+    let assessment = serde_json::json!(Assessment { script_matches: Some(1), ..Assessment::default() });
+    rows.for_each(|row| {
+        row.retain(|name, _| name != "namespace" && name != "honeypot" && assessment.get(name).is_none())
+    });
     answers
 }
 
@@ -184,8 +191,10 @@ fn a_honeypot_in_two_stores_counts_once_and_two_honeypots_count_twice() {
     let (both, _) = view(vec![local(other.path()), local(whole.path())], Some(index.path()));
     let count =
         |client: &Client, name: &str| answer(client, Request::Overview { since: None })[0][name].as_u64().unwrap();
-    let narrowed =
-        both.clone().narrowed(Narrowing { honeypot: Some("e2e-8e30ff80/other".into()), password: None }).unwrap();
+    let narrowed = both
+        .clone()
+        .narrowed(Narrowing { honeypot: Some("e2e-8e30ff80/other".into()), ..Narrowing::default() })
+        .unwrap();
     for name in ["sessions", "connections", "logins", "captures"] {
         assert_eq!([count(&both, name), count(&narrowed, name)], [2 * count(&alone, name), count(&alone, name)]);
     }
@@ -250,7 +259,7 @@ fn an_index_that_is_deleted_while_it_is_filled_is_filled_again() {
     let (runtime, index) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
     let (_inside, dir) = (runtime.enter(), Some(index.path().to_owned()));
     let members = Members::new(vec![member((0, local(fixture())))], Vec::new(), Arc::new(Deleter(dir.clone().into())));
-    assert_eq!(answers(&Client::of_view(View::new(members, dir).into())), answers(&local(fixture())));
+    assert_eq!(answers(&Client::of_view(of(members, dir).into())), answers(&local(fixture())));
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&index.path().metadata().unwrap()) & 0o777, 0o700);
 }
 
@@ -270,7 +279,7 @@ fn an_export_of_one_honeypot_has_no_line_of_another_in_the_same_store() {
     let (runtime, index) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
     let (_inside, joined, other) = (runtime.enter(), store("demo"), store("other"));
     fs::copy(other.path().join(JOURNAL), joined.path().join("journal/2026-12-25.other.jsonl")).unwrap();
-    let narrowing = Narrowing { honeypot: Some("e2e-8e30ff80/demo".into()), password: None };
+    let narrowing = Narrowing { honeypot: Some("e2e-8e30ff80/demo".into()), ..Narrowing::default() };
     let client = view(vec![local(joined.path())], Some(index.path())).0.narrowed(narrowing).unwrap();
     let filter = Filter::default;
     for request in [Request::Events { filter: filter(), types: Vec::new() }, Request::Archive { filter: filter() }] {

@@ -1,26 +1,27 @@
 //! Serves the page, and the answers that it asks for, to a browser on this machine.
 
-use std::io::{self, Seek, Write};
+mod asked;
+mod reply;
+mod triage;
 
-use axum::extract::{Path, Query, Request as HttpRequest, State};
+use std::io::{self, Write};
+
+use axum::extract::{Path, Request as HttpRequest, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use tokio::net::TcpListener;
-use tokio::runtime::Handle;
 
+use self::asked::Asked;
+use self::reply::answer;
 use super::client::Client;
 use super::export::{self, Format};
-use super::filter::Filter;
-use super::pipe::Pipe;
-use super::request::{Page, Request, Row};
+use super::request::Request;
 use super::terminal::play::play;
-use super::view::Narrowing;
-use super::{Error, Result, timeline, write_line};
-use crate::evidence::hash::is_sha256;
+use super::{Error, capture, timeline, write_line};
 
 /// Nothing but the page's own files, and no way to turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -30,7 +31,6 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 const EXCERPT_BYTES: usize = 16 * 1024;
 /// A browser holds a whole replay in memory.
 const REPLAY_BYTES: usize = 24 << 20;
-const PAGE_ROWS: usize = 200;
 
 macro_rules! page {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("page/", $name)))),*] };
@@ -39,13 +39,15 @@ macro_rules! page {
 const PAGE: &[(&str, &str)] = page! {
     "session.css" "session.js" "player.js"
 
-    "index.html" "icon.svg" "base.css" "views.css" "app.js" "dom.js" "overview.js" "list.js"
+    "index.html" "icon.svg" "base.css" "views.css" "app.js" "dom.js" "live.js" "filters.js" "list.js" "tables.js"
+    "overview.js" "news.js" "file.js" "assessment.js" "cells.js" "triage.css"
 };
 
 /// `title` names the evidence on the page.
 pub async fn serve(client: Client, title: String, listener: TcpListener) -> io::Result<()> {
-    let api = Router::new()
-        .route("/about", get(move || std::future::ready(Json(json!({"title": title})))))
+    let about = json!({"title": title, "tags": client.view().map(|view| view.rules.tags()).unwrap_or_default()});
+    let api = triage::routes()
+        .route("/about", get(move || std::future::ready(Json(about.clone()))))
         .route("/honeypots", get(honeypots))
         .route("/overview", get(overview))
         .route("/sessions", get(sessions))
@@ -82,8 +84,11 @@ fn refusal(headers: &HeaderMap, uri: &Uri) -> Option<&'static str> {
     if !host.is_some_and(|host| matches!(host.host(), "localhost" | "127.0.0.1" | "[::1]")) {
         return Some("This page is served only to localhost and 127.0.0.1.");
     }
-    let foreign = text("sec-fetch-site").is_some_and(|site| !matches!(site, "same-origin" | "none"));
-    (foreign && uri.path().starts_with("/api/")).then_some("Other sites may not ask for evidence.")
+    // Another port of this machine is another site too, and an older browser names only the origin.
+    let foreign = text("sec-fetch-site").is_some_and(|site| !matches!(site, "same-origin" | "none"))
+        || headers.contains_key("origin")
+            && text("origin").and_then(|it| Some(it.split_once("://")?.1)) != text("host");
+    (foreign && uri.path().starts_with("/api/")).then_some("Other sites may neither ask for evidence nor mark it.")
 }
 
 async fn asset(uri: Uri) -> Response {
@@ -100,21 +105,6 @@ async fn asset(uri: Uri) -> Response {
     ([(header::CONTENT_TYPE, kind)], *content).into_response()
 }
 
-/// JSON, or a file to save under the name `download`.
-async fn answer(
-    download: Option<String>,
-    work: impl FnOnce(&mut dyn Write) -> Result<()> + Send + 'static,
-) -> Response {
-    let mut response = Pipe::spawn(&Handle::current(), work).into_response().await;
-    if response.status().is_success() {
-        let kind = if download.is_some() { "application/octet-stream" } else { "application/json" };
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
-        let saved = download.and_then(|name| format!("attachment; filename=\"{name}\"").try_into().ok());
-        response.headers_mut().extend(saved.map(|value: HeaderValue| (header::CONTENT_DISPOSITION, value)));
-    }
-    response
-}
-
 /// The Honeypots to filter by, and what is left out of the last answer.
 async fn honeypots(State(client): State<Client>) -> Response {
     answer(None, move |out| {
@@ -127,23 +117,26 @@ async fn honeypots(State(client): State<Client>) -> Response {
     .await
 }
 
-async fn overview(State(client): State<Client>, Query(by): Query<Narrowing>, Query(filter): Query<Filter>) -> Response {
-    let request = Request::Overview { since: filter.since };
-    answer(None, move |out| Ok(io::copy(&mut client.narrowed(by)?.bytes(request)?, out).map(drop)?)).await
+async fn overview(State(client): State<Client>, Asked { narrowing, filter, .. }: Asked) -> Response {
+    answer(None, move |out| match client.indexed().and_then(|(view, _)| view.board(&narrowing, &filter)) {
+        // A store can count for itself, but not say what its numbers open.
+        Err(Error::NotFound(_)) if filter.until.is_none() => {
+            Ok(io::copy(&mut client.narrowed(narrowing)?.bytes(Request::Overview { since: filter.since })?, out)
+                .map(drop)?)
+        }
+        board => write_line(out, &board?),
+    })
+    .await
 }
 
-async fn sessions(
-    State(client): State<Client>,
-    Query(by): Query<Narrowing>,
-    Query(filter): Query<Filter>,
-    Query(page): Query<Page>,
-) -> Response {
-    let page = Page { limit: Some(page.limit.unwrap_or(PAGE_ROWS).min(PAGE_ROWS)), ..page };
-    let list = move |out: &mut dyn Write| {
-        let (total, sessions) = client.narrowed(by)?.counted::<Row>(Request::Sessions { filter, page })?;
-        write_line(out, &json!({"total": total, "sessions": sessions.collect::<Result<Vec<_>, _>>()?}))
-    };
-    answer(None, list).await
+async fn sessions(State(client): State<Client>, Asked { narrowing, filter, page }: Asked) -> Response {
+    answer(None, move |out| {
+        let request = Request::Sessions { filter, page };
+        let (mut list, sessions) = client.narrowed(narrowing)?.headed::<Map<_, _>, Value>(request)?;
+        list.insert("sessions".into(), sessions.collect::<Result<_, _>>()?);
+        write_line(out, &list)
+    })
+    .await
 }
 
 async fn session(State(client): State<Client>, Path(id): Path<String>) -> Response {
@@ -170,27 +163,13 @@ async fn replay(State(client): State<Client>, Path(id): Path<String>) -> Respons
 }
 
 async fn file(State(client): State<Client>, Path(sha256): Path<String>) -> Response {
-    if !is_sha256(&sha256) {
-        return Error::Invalid("a captured file is named by its SHA-256".into()).into_response();
-    }
-    answer(Some(sha256.clone()), move |out| {
-        let mut copy = tempfile::tempfile()?;
-        if !client.capture(&sha256, &copy)? {
-            return Err(Error::Remote("the stored file does not have that hash: run skep verify".into()));
-        }
-        copy.rewind()?;
-        Ok(io::copy(&mut copy, out).map(drop)?)
-    })
-    .await
+    answer(Some(sha256.clone()), move |out| Ok(io::copy(&mut capture::checked(&client, &sha256)?, out).map(drop)?))
+        .await
 }
 
-async fn export(
-    State(client): State<Client>,
-    Path(format): Path<Format>,
-    Query(by): Query<Narrowing>,
-    Query(filter): Query<Filter>,
-) -> Response {
+async fn export(State(client): State<Client>, Path(format): Path<Format>, asked: Asked) -> Response {
+    let Asked { narrowing, filter, .. } = asked;
     let id = filter.id.as_deref().filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
     let name = format!("skep-{}.{}", id.unwrap_or("sessions"), format.extension());
-    answer(Some(name), move |out| export::write(&client.narrowed(by)?, filter, format, out)).await
+    answer(Some(name), move |out| export::write(&client.narrowed(narrowing)?, filter, format, out)).await
 }

@@ -41,13 +41,22 @@ export function withQuery(path, query = {}) {
 
 export const link = (path, query) => `#${withQuery(path, query)}`;
 
-export async function ask(path, query, signal) {
-  const response = await fetch(withQuery(`api/${path}`, query), { signal }).catch((error) => {
+/** With a `change`, it posts that. */
+export async function ask(path, query, signal, change) {
+  const post = change && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(change) };
+  const response = await fetch(withQuery(`api/${path}`, query), { signal, ...post }).catch((error) => {
     throw signal?.aborted ? error : new Error("skep ui does not answer. Is it still running?");
   });
   if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response.json();
 }
+
+/** What the evidence is called, and the tags that its rules give. */
+export const about = ask("about").catch(() => ({ title: "" }));
+
+/** Whether a key is meant for a field, or for the browser. */
+export const isTyping = (event) =>
+  event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input:not([type=range], [type=checkbox]), select, textarea");
 
 /** The Honeypots in view, as `namespace/name`. It also shows which stores the last answer left out. */
 export async function honeypots(signal) {
@@ -55,38 +64,6 @@ export async function honeypots(signal) {
   fill(document.getElementById("missing"), missing.map((message) => h("li", message))).hidden = !missing.length;
   return names;
 }
-
-/** A choice of one Honeypot or all, where there is a choice. */
-export function honeypotChoice(names, chosen, onchange) {
-  const all = [...new Set([...names, chosen].filter(Boolean))];
-  return (all.length > 1 || Boolean(chosen)) && h("select", { name: "honeypot", "aria-label": "Honeypot", onchange },
-    h("option", { value: "" }, `All ${plural(names.length, "Honeypot")}`), all.map((value) => h("option", { value, selected: value === chosen }, value)));
-}
-
-/** Calls `step` until it returns false or the view is left. A slow step is repeated less often. */
-export async function keepFresh(signal, millis, step) {
-  const notice = document.getElementById("notice");
-  for (let pause = millis; ; ) {
-    await new Promise((resolve) => setTimeout(resolve, pause));
-    if (signal.aborted) return;
-    if (document.hidden) continue;
-    const began = performance.now();
-    try {
-      const more = await step();
-      notice.hidden = true;
-      if (more === false) return;
-    } catch (error) {
-      if (signal.aborted) return;
-      fill(notice, `Not up to date: ${error.message}`).hidden = false;
-    }
-    pause = Math.max(millis, 4 * (performance.now() - began));
-  }
-}
-
-export const PERIODS = { "1h": 3600e3, "24h": 86400e3, "7d": 7 * 86400e3, "30d": 30 * 86400e3 };
-
-/** A link keeps a period as such; the server wants an instant. */
-export const instant = (since) => (Object.hasOwn(PERIODS, since) ? new Date(Date.now() - PERIODS[since]).toISOString() : since);
 
 export const number = (value) => value.toLocaleString("en-US");
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
