@@ -60,9 +60,9 @@ class Reader:
             if "left out" in (words := told.read()) or status:
                 sys.exit(f"{' '.join(args)} failed: {words}")
 
-    def sessions(self, *query: str) -> float:
+    def timed(self, *query: str) -> float:
         began = time.perf_counter()
-        with self.running("sessions", *query) as process:
+        with self.running(*query) as process:
             if len([*(process.stdout or [])]) < 2:
                 sys.exit(f"{query} found nothing")
         return time.perf_counter() - began
@@ -91,12 +91,15 @@ def measure(skep: str, source: list[str], odd: tuple[str, str], environment: dic
         ["--command", "needle"],
         ["--hash", odd[1][:12]],
         ["--search", "haystack"],
+        ["--sort", "interest"],
+        ["--tag", "planted-key"],
     ]
+    queries = [["sessions", *query] for query in queries] + [["sources"], ["logins"], ["files", "--group"], ["new"]]
     with tempfile.TemporaryDirectory() as index:
         reader = Reader(skep, source, index, environment or dict(os.environ))
-        print(f"The first list, which builds the index: {reader.sessions():.1f} s, {reader.most_memory:.0f} MiB")
+        print(f"The first list, which builds the index: {reader.timed('sessions'):.1f} s, {reader.most_memory:.0f} MiB")
         print(f"The index: {sum(path.stat().st_size for path in Path(index).iterdir()) / 2**20:.0f} MiB")
-        times = {" ".join(["sessions", *query]): [reader.sessions(*query) for _ in range(RUNS)] for query in queries}
+        times = {" ".join(query): [reader.timed(*query) for _ in range(RUNS)] for query in queries}
         times["the overview of all time"] = reader.overviews()
     print(f"{'':34} {'median':>8} {'slowest':>8}")
     for label, seconds in times.items():

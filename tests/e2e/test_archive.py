@@ -197,6 +197,19 @@ def test_the_volume_and_the_archive_together_count_each_session_once_and_tail_fo
     assert f"{hp.namespace}/hp" in line
 
 
+def test_marks_reach_the_bucket_which_takes_none_itself(pair, minio):
+    hp, _ = pair
+    session, only = hp.evidence.sealed("by-the-bucket"), ["--honeypot", f"{hp.namespace}/hp"]
+    hp.skep("mark", session.id, "--note", "seen in the bucket")
+
+    def notes():
+        return [row["note"] for row in json.loads(minio.skep("sessions", *only, session.id, "-o", "json").stdout)]
+
+    until(lambda: notes() == ["seen in the bucket"], "the note to be copied", interval=1)
+    refused = skep("mark", "--archive", URL, session.id, "--keep", env=minio.environment, check=False)
+    assert refused.returncode == 1 and "is read-only" in refused.stderr
+
+
 def test_the_evidence_outlives_its_namespace(pair, minio, tmp_path, monkeypatch):
     hp, other = pair
     with hp.paramiko() as stays:

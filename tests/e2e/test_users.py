@@ -7,6 +7,7 @@ import re
 import pytest
 
 from support import Terminal, output, run
+from support.ansible import ansible
 from support.honeypot import SSH_OPTIONS
 from support.mcp import Mcp
 
@@ -167,24 +168,7 @@ def test_ansible_becomes_root_and_edits_a_file(server, marker, tmp_path):
         {"debug": {"var": "ansible_processor_vcpus"}},
     ]
     (tmp_path / "play.json").write_text(json.dumps([{"hosts": "all", "become": True, "tasks": tasks}]))
-    login = {
-        "ansible_port": server.port,
-        "ansible_user": "ubuntu",
-        "ansible_password": "pw",
-        "ansible_become_password": "pw",
-    }
-    options = f"{' '.join(SSH_OPTIONS)} -o ControlMaster=auto -o ControlPersist=3"
-    settings = {
-        **os.environ,
-        "HOME": str(tmp_path),
-        "LC_ALL": "C.UTF-8",
-        "ANSIBLE_SSH_ARGS": options,
-        "ANSIBLE_HOST_KEY_CHECKING": "0",
-    }
-    settings |= {"ANSIBLE_SSH_CONTROL_PATH": f"/dev/shm/{marker}", "ANSIBLE_REMOTE_TMP": "/tmp/.ansible"}
-    done = run(
-        "ansible-playbook", "-i", f"{server.host},", "-e", json.dumps(login), tmp_path / "play.json", env=settings
-    )
+    done = ansible("ansible-playbook", server, tmp_path, tmp_path / "play.json")
     assert '"ansible_processor_vcpus": 12' in done.stdout
     session = server.evidence.sealed("BECOME-SUCCESS")
     assert f"+10.200.0.3 {marker}.test" in session.changes["/etc/hosts"]["diff"]
