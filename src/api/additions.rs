@@ -34,9 +34,9 @@ pub(crate) struct Additions {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct SshAdditions {
-    /// Once a password has worked for a source and user, only it and planted ones do.
+    /// Once a password has worked for a source and user, refuse all others, except those that a visitor set in a box.
     pub one_password_per_source: bool,
-    /// In place of logins: a Secret whose key `logins` holds such a list, in YAML.
+    /// In place of logins: a Secret whose key `logins` holds that list, in YAML.
     #[schemars(length(min = 1, max = 253))]
     pub logins_secret: Option<String>,
 }
@@ -56,13 +56,13 @@ pub(crate) struct SandboxAdditions {
         }],
     ))]
     pub users: Vec<UserSpec>,
-    /// A source that returns within this finds its files again, in a new pod.
+    /// A source that returns within this time finds its files again, in a new pod.
     pub remember: Span,
     /// How long a pod is kept for a visitor who has left a process running or a job scheduled.
     pub linger: Span,
-    /// Answer a command without a pod, once it has been seen to give the same answer in several and to do nothing else.
+    /// Answer a command from memory, without a pod, once it has given the same output in several pods and changed nothing.
     pub replay: bool,
-    /// Added to sandbox pods, as gVisor needs. None may ask anything of the network plugin.
+    /// Added to sandbox pods, as gVisor needs. A key that contains cni or network is refused.
     pub annotations: BTreeMap<String, String>,
     /// In the order of the released `files`.
     pub files: Vec<BaitAdditions>,

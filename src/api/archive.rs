@@ -12,7 +12,7 @@ pub(crate) struct EvidenceAdditions {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct ArchiveSpec {
-    /// As s3://bucket/prefix. Many Honeypots may name the same.
+    /// The place, as s3://bucket/prefix. Many Honeypots may share one.
     #[schemars(length(max = 255), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^s3://[a-z0-9][a-z0-9._-]+(/[A-Za-z0-9_=-][A-Za-z0-9._=-]*)*/?$')",
         "message": "must be s3://BUCKET or s3://BUCKET/PREFIX, in letters, digits and ._=- ; \

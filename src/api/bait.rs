@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct BaitAdditions {
-    /// Its owner, as user or user:group, of users or of the image. The owner of its directory if not given.
+    /// Its owner, as user or user:group, from sandbox.users or the image. The owner of its directory if not given.
     #[schemars(length(max = 65), regex(pattern = r"^[a-zA-Z0-9_][a-zA-Z0-9_.-]*(:[a-zA-Z0-9_][a-zA-Z0-9_.-]*)?$"))]
     pub owner: Option<String>,
     /// In place of content: a key of a Secret in this namespace. It may be binary.

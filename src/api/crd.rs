@@ -21,6 +21,18 @@ const NAMES_OF_OBJECTS: [&str; 8] = [
     "evidence.archive.secret",
 ];
 
+/// A field, a rule and its message. The field's pattern refuses these too, but answers only with a regular expression.
+const USUAL_SLIPS: [(&str, &str, &str); 4] = [
+    ("sandbox.users[].home", "self.startsWith('/')", "must be an absolute path, such as /srv/deploy"),
+    ("sandbox.users[].shell", "self.startsWith('/')", "must be an absolute path, such as /bin/bash"),
+    ("mcp.tools[].name", "!self.contains(' ')", "must hold only letters, digits and . _ -"),
+    (
+        "mcp.allowOrigins[]",
+        "self in ['*', 'null'] || self.matches('://[^/?#]+/?$')",
+        "must be * or an origin, with a scheme and no path, such as https://app.corp.test",
+    ),
+];
+
 /// The CRD, as it is installed. `event_types` are those that an alert can be asked for.
 pub fn crd(event_types: &[&str]) -> Value {
     let mut crd = json!(Honeypot::crd());
@@ -43,6 +55,9 @@ pub fn crd(event_types: &[&str]) -> Value {
     }
     for name in NAMES_OF_OBJECTS {
         set(&field(name), "x-kubernetes-validations", object_name_rules());
+    }
+    for (path, rule, message) in USUAL_SLIPS {
+        set(&field(path), "x-kubernetes-validations", json!([{"rule": rule, "message": message}]));
     }
     for (path, rules) in rules_across_additions() {
         set(&field(path), "x-kubernetes-validations", rules);

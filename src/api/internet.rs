@@ -19,8 +19,8 @@ pub(crate) struct InternetSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Site {
-    /// Such as http://files.test/*.sh, where * is any text. Without a scheme it stands for both, and without a query
-    /// for any.
+    /// Such as http://files.test/*.sh, where * is any text. Without a scheme it matches HTTP and HTTPS, and without a
+    /// query it matches any query.
     #[schemars(length(min = 1, max = 2048), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[!-~]+$') && (!self.matches('^[a-zA-Z0-9+.-]*://') || self.matches('^(?i)https?://[^/?#]'))\
                  && !self.startsWith('/')",
@@ -31,7 +31,7 @@ pub(crate) struct Site {
     #[serde(default = "Site::default_status")]
     #[schemars(range(min = 200, max = 599))]
     pub status: u16,
-    /// One that fits the URL's ending if not given.
+    /// The Content-Type; one that fits the URL's ending if not given.
     #[schemars(length(max = 256), regex(pattern = r"^[!-~][ -~]*$"))]
     pub content_type: Option<String>,
     /// The answer's text.
@@ -54,10 +54,10 @@ pub(crate) struct FetchSpec {
     /// A Secret whose key `url` names an HTTP proxy, through which every request then goes.
     #[schemars(length(min = 1, max = 253))]
     pub proxy_secret: Option<String>,
-    /// CIDRs of that proxy, or of a DNS cache on the node. The fetcher's policy admits them; nothing is fetched from
+    /// CIDRs of the proxy in proxySecret, or of a DNS cache on the node. The fetcher's policy admits them; nothing is fetched from
     /// them.
     pub infrastructure: Cidrs,
-    /// The largest file. evidence.maxFileSize counts if it is lower.
+    /// The largest file. evidence.maxFileSize applies if it is lower.
     #[schemars(schema_with = "file_size")]
     pub max_size: Size,
     /// How long one file may take, with its redirects.
@@ -66,7 +66,7 @@ pub(crate) struct FetchSpec {
     /// The most redirects that are followed for one file.
     #[schemars(range(max = 20))]
     pub max_redirects: u32,
-    /// The most URLs that one session has fetched.
+    /// The most URLs that are fetched for one session.
     #[schemars(range(min = 1, max = 1000))]
     pub max_urls_per_session: u32,
     /// The most requests to one host in any hour. Each redirect is one.

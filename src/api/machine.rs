@@ -17,10 +17,10 @@ pub(crate) struct MachineSpec {
     /// The number of processors. What the box may really use is in resources.
     #[schemars(range(min = 1, max = 512))]
     pub cpus: Option<u32>,
-    /// Their model name, as in /proc/cpuinfo.
+    /// The processors' model name, as in /proc/cpuinfo.
     #[schemars(length(max = 64), regex(pattern = LINE))]
     pub cpu_model: Option<String>,
-    /// A graphics card, as lspci names it: NVIDIA Corporation GA102GL [A10]. None if not given.
+    /// A graphics card, as lspci names it: NVIDIA Corporation GA102GL [A10]. No card if not given.
     #[schemars(length(max = 128), regex(pattern = LINE))]
     pub gpu: Option<String>,
     /// The memory that is installed, from 128Mi to 64Ti.
@@ -68,7 +68,7 @@ pub(crate) struct MachineService {
     /// Its name for systemctl. nginx, apache2, mysql, mariadb, postgresql, redis and postfix need nothing more.
     #[schemars(length(max = 64), regex(pattern = ACCOUNT))]
     pub name: String,
-    /// Its line in ps; /usr/sbin/ and its name if not given.
+    /// Its line in ps; /usr/sbin/NAME if not given.
     #[schemars(length(max = 256), regex(pattern = LINE))]
     pub command: Option<String>,
     /// Whose process it is; root's if not given. An account that the image lacks is made.
@@ -88,20 +88,20 @@ pub(crate) struct UserSpec {
     /// The account's name. One that the image has is changed to fit.
     #[schemars(length(max = 32), regex(pattern = ACCOUNT))]
     pub name: String,
-    /// The first free one from 1000 if not given.
+    /// The user id; the first free one from 1000 if not given.
     #[schemars(range(max = 65533))]
     pub uid: Option<u32>,
     /// Further groups. Those that the image lacks are made.
     #[serde(default)]
     #[schemars(length(max = 16), inner(length(max = 32), regex(pattern = ACCOUNT)))]
     pub groups: Vec<String>,
-    /// /home/ and the name if not given.
+    /// The home directory; /home/NAME if not given.
     #[schemars(length(max = 256), regex(pattern = PATH))]
     pub home: Option<String>,
-    /// The image's bash, or else its sh, if not given.
+    /// The login shell; the image's bash, or else its sh, if not given.
     #[schemars(length(max = 256), regex(pattern = PATH))]
     pub shell: Option<String>,
-    /// What sudo asks of this user; None refuses them.
+    /// Whether sudo asks this user for a password. With None, they may not use it.
     #[serde(default)]
     pub sudo: Sudo,
 }

@@ -24,7 +24,7 @@ pub struct SshSpec {
     /// Which passwords get in. The first rule that matches decides, and no match refuses.
     #[schemars(length(max = 1024))]
     pub logins: Vec<LoginRule>,
-    /// Refuse this many distinct guesses from a source before accepting one.
+    /// How many different guesses from each source are refused, whatever logins says, before one can work.
     #[schemars(range(max = 1000))]
     pub accept_after: u32,
     /// Which public keys get in: those that a visitor planted in authorized_keys, any, or none.

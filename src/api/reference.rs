@@ -20,8 +20,9 @@ metadata: {name: demo}
 spec: {ssh: {}}
 ```
 
-A bad value is refused at `kubectl apply`, with its cause. Most changes are taken in place; [a few](changes.md)
-replace the listener.
+A bad value is refused at `kubectl apply`, with its cause. Most changes need no restart; [a few](changes.md) do. Turn a
+part on with `{}`, as in `internet: {}`: a key with no value counts as absent. The README defines
+[the terms](../README.md#terms).
 
 | Kind of value | Written as |
 |---|---|
@@ -59,7 +60,11 @@ fn description(schema: &Value) -> String {
     let text = text.split(FORM_LEAD).next().unwrap_or(text).trim_end().replace('*', r"\*");
     let choices = schema.get("items").unwrap_or(schema).get("enum").and_then(Value::as_array);
     let choices: Vec<_> = choices.into_iter().flatten().map(code).collect();
-    if choices.is_empty() { text } else { format!("{text} From: {}.", choices.join(", ")) }
+    match &*choices {
+        [] => text,
+        _ if choices.iter().any(|choice| choice == "`session.opened`") => format!("{text} From: [Events](events.md)."),
+        _ => format!("{text} From: {}.", choices.join(", ")),
+    }
 }
 
 fn code(value: &Value) -> String {

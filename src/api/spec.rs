@@ -153,7 +153,7 @@ impl Default for Limits {
     "message": "storageClassName has no effect on an existingClaim: give only one of them",
 }]))]
 pub struct EvidenceSpec {
-    /// The size of the claim. The oldest evidence goes before it is reached, whatever the volume's real size.
+    /// The size of the claim. The oldest evidence is removed to stay below it, whatever the volume's real size.
     pub size: Size,
     /// The storage class of a new claim; the cluster's default if not given.
     pub storage_class_name: Option<String>,
@@ -197,7 +197,7 @@ pub enum LogFormat {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AlertsSpec {
-    /// A Secret whose key `url` is posted to, as a destination of the format Json is.
+    /// A Secret whose key `url` gets alerts in the format Json. For any other format, use destinations.
     #[schemars(length(min = 1, max = 253))]
     pub webhook_secret: Option<String>,
     /// The event types that are posted, wherever a destination names none of its own.

@@ -52,7 +52,7 @@ pub(crate) struct Tool {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Argument {
-    /// In letters, digits and _, since it is also a variable's.
+    /// Its name, in letters, digits and _, since the script gets it as a variable.
     #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[a-zA-Z_][a-zA-Z0-9_]*$')",
         "message": "is also a variable's name: only letters, digits and _, and no digit first",

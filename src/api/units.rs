@@ -210,8 +210,10 @@ impl Size {
              && !quantity(self).isGreaterThan(quantity('{most}'))"
         );
         let example = if most.ends_with("Ti") { "48Gi" } else { most };
-        let mut schema =
-            scalar_schema(&rule, &format!("must be a size from {least} to {most}, with a unit, such as {example}"));
+        let message = format!(
+            "must be a size from {least} to {most}, with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as {example}"
+        );
+        let mut schema = scalar_schema(&rule, &message);
         schema.insert("pattern".into(), "^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$".into());
         schema
     }

@@ -55,19 +55,23 @@ impl Individual {
         let MachineSpec { cpus, cpu_model, gpu, memory, disk, kernel, services, .. } = given;
         let [few, size, room, ..] = self.seed.to_le_bytes();
         let cpus = cpus.unwrap_or((2 << (few % 3)).min(spec.sandbox.max_processes / 4).max(1));
-        let service = |MachineService { name, command, user, ports }| Service { name, command, user, ports };
         Machine {
             booted: self.booted,
             cpus,
             cpu_model,
             kernel,
-            gpu,
+            gpu: gpu.filter(|name| !name.eq_ignore_ascii_case("none")),
             memory: memory.map_or(u64::from(cpus) << (31 + size % 2), |memory| *memory),
             disk: disk.map_or(80 << (30 + room % 3), |disk| *disk),
             ssh_banner: spec.ssh.clone().unwrap_or_default().server_version,
             services: services.into_iter().map(service).collect(),
         }
     }
+}
+
+fn service(MachineService { name, command, user, ports }: MachineService) -> Service {
+    // Owners copy names from systemctl, which prints them with this ending.
+    Service { name: name.strip_suffix(".service").unwrap_or(&name).into(), command, user, ports }
 }
 
 fn user(UserSpec { name, uid, groups, home, shell, sudo }: UserSpec) -> User {
@@ -102,6 +106,15 @@ mod tests {
     #[test]
     fn drawn_processors_leave_room_for_a_process_on_each() {
         assert_eq!(described(json!({"sandbox": {"maxProcesses": 8}})).machine.unwrap().cpus, 2);
+    }
+
+    #[test]
+    fn a_gpu_called_none_is_no_card_and_a_units_ending_is_no_part_of_its_name() {
+        let machine = |given| described(json!({"sandbox": {"machine": given}})).machine.unwrap();
+        assert_eq!(machine(json!({"gpu": "None"})).gpu, None);
+        assert_eq!(machine(json!({"gpu": "A10"})).gpu.unwrap(), "A10");
+        let services = machine(json!({"services": [{"name": "nginx.service"}, {"name": "php8.2-fpm"}]})).services;
+        assert_eq!(Vec::from_iter(services.iter().map(|service| &*service.name)), ["nginx", "php8.2-fpm"]);
     }
 
     #[test]

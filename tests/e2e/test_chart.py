@@ -189,6 +189,21 @@ def test_a_login_rule_that_can_never_match_gets_a_warning(earlier):
     assert "move it up" in warning and "hunter2" not in warning
 
 
+def test_a_part_that_is_applied_with_no_value_gets_a_warning(honeypots):
+    apply = ("kubectl", "-n", honeypots.namespace(), "apply", "-f", "-")
+
+    def applied(**parts):
+        honeypot = {"apiVersion": "skep.dev/v1alpha1", "kind": "Honeypot", "spec": {"ssh": {}, **parts}}
+        honeypot["metadata"] = {"name": "advised", "labels": {"skep.dev/shard": "nobody"}}
+        return run(*apply, input=json.dumps(honeypot)).stderr
+
+    assert "write `mcp: {}` to turn it on" in applied(mcp=None)
+    assert applied() == ""
+    assert "write `internet: {}` to turn it on" in applied(internet=None)
+    assert "write `fetch: {}` to turn it on" in applied(internet={"fetch": None})
+    assert applied(sandbox={"files": [{"path": "/a.json", "content": '{"internet":null}'}]}) == ""
+
+
 def test_the_longest_list_of_rules_is_searched_to_its_end():
     rules = [f"administrator{i}/a-long-password-{i}" for i in range(1022)]
     [warning] = warnings(logins(*rules, *rules[-2:]))

@@ -1,4 +1,5 @@
 # Warns of what a Honeypot may say, but what its owner cannot have meant. It refuses nothing.
+{{- $applied := "%s.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')" }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -11,8 +12,15 @@ spec:
       - {apiGroups: [skep.dev], apiVersions: [v1alpha1], resources: [honeypots], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: a-new-spec
-      expression: request.operation == 'CREATE' || object.spec != oldObject.spec
+      expression: >-
+        request.operation == 'CREATE' || object.spec != oldObject.spec
+        || {{ printf $applied "object" }}.contains('":null')
+        && {{ printf $applied "object" }} != {{ printf $applied "oldObject" }}
   variables:
+    # A key with no value is dropped before admission, and shows only in kubectl's note of what was applied.
+    - name: empty
+      expression: >-
+        ['ssh', 'mcp', 'internet', 'fetch'].filter(key, {{ printf $applied "object" }}.contains('"' + key + '":null'))
     - {name: alerts, expression: object.spec.alerts}
     # The defaults are the CRD's, of this release and the first.
     - name: tuned
@@ -50,6 +58,9 @@ spec:
       expression: >-
         (variables.covered0 + variables.covered1 + variables.covered2 + variables.covered3).filter(it, size(it) > 1)
   validations:
+    - expression: size(variables.empty) == 0
+      messageExpression: >-
+        variables.empty[0] + ' has no value, so it is off: write `' + variables.empty[0] + ': {}` to turn it on'
     - expression: >-
         has(variables.alerts.webhookSecret) || size(variables.alerts.?destinations.orValue([])) > 0
         || size(variables.tuned) == 0

@@ -231,7 +231,7 @@ spec:
                     - message: 'must be the name of an object in this namespace, in lower-case letters, digits, - and . ; a URL or a key goes into a Secret, as in: kubectl create secret generic NAME --from-literal=url=URL'
                       rule: self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')
                   webhookSecret:
-                    description: A Secret whose key `url` is posted to, as a destination of the format Json is.
+                    description: A Secret whose key `url` gets alerts in the format Json. For any other format, use destinations.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -255,7 +255,7 @@ spec:
                         - message: 'must be the name of an object in this namespace, in lower-case letters, digits, - and . ; a URL or a key goes into a Secret, as in: kubectl create secret generic NAME --from-literal=url=URL'
                           rule: self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')
                       url:
-                        description: As s3://bucket/prefix. Many Honeypots may name the same.
+                        description: The place, as s3://bucket/prefix. Many Honeypots may share one.
                         maxLength: 255
                         type: string
                         x-kubernetes-validations:
@@ -312,7 +312,7 @@ spec:
                       rule: type(self) in [string] && self.matches(r'^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$') && self.matches('[1-9]')
                   size:
                     default: 5Gi
-                    description: 'The size of the claim. The oldest evidence goes before it is reached, whatever the volume''s real size. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
+                    description: 'The size of the claim. The oldest evidence is removed to stay below it, whatever the volume''s real size. Form: a size above zero with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 32Mi or 1G.'
                     format: int-or-string
                     type: string
                     x-kubernetes-int-or-string: true
@@ -356,7 +356,7 @@ spec:
                         type: array
                       infrastructure:
                         default: []
-                        description: CIDRs of that proxy, or of a DNS cache on the node. The fetcher's policy admits them; nothing is fetched from them.
+                        description: CIDRs of the proxy in proxySecret, or of a DNS cache on the node. The fetcher's policy admits them; nothing is fetched from them.
                         items:
                           maxLength: 64
                           type: string
@@ -391,17 +391,17 @@ spec:
                         type: integer
                       maxSize:
                         default: 32Mi
-                        description: 'The largest file. evidence.maxFileSize counts if it is lower. Form: a size from 1Ki to 1Gi, with a unit, such as 1Gi.'
+                        description: 'The largest file. evidence.maxFileSize applies if it is lower. Form: a size from 1Ki to 1Gi, with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 1Gi.'
                         format: int-or-string
                         pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
                         type: string
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
-                        - message: must be a size from 1Ki to 1Gi, with a unit, such as 1Gi
+                        - message: must be a size from 1Ki to 1Gi, with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 1Gi
                           rule: type(self) in [string] && isQuantity(self) && !quantity(self).isLessThan(quantity('1Ki')) && !quantity(self).isGreaterThan(quantity('1Gi'))
                       maxUrlsPerSession:
                         default: 20
-                        description: The most URLs that one session has fetched.
+                        description: The most URLs that are fetched for one session.
                         maximum: 1000
                         minimum: 1
                         type: integer
@@ -434,7 +434,7 @@ spec:
                           maxLength: 262144
                           type: string
                         contentType:
-                          description: One that fits the URL's ending if not given.
+                          description: The Content-Type; one that fits the URL's ending if not given.
                           maxLength: 256
                           pattern: ^[!-~][ -~]*$
                           type: string
@@ -445,7 +445,7 @@ spec:
                           minimum: 200
                           type: integer
                         url:
-                          description: Such as http://files.test/*.sh, where * is any text. Without a scheme it stands for both, and without a query for any.
+                          description: Such as http://files.test/*.sh, where * is any text. Without a scheme it matches HTTP and HTTPS, and without a query it matches any query.
                           maxLength: 2048
                           minLength: 1
                           type: string
@@ -634,6 +634,9 @@ spec:
                       maxLength: 256
                       pattern: ^([*]|null|[a-zA-Z*][a-zA-Z0-9+.*-]*://[^/?# ]+/?)$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be * or an origin, with a scheme and no path, such as https://app.corp.test
+                        rule: self in ['*', 'null'] || self.matches('://[^/?#]+/?$')
                     maxItems: 32
                     type: array
                   instructions:
@@ -698,7 +701,7 @@ spec:
                                 maxLength: 4096
                                 type: string
                               name:
-                                description: In letters, digits and _, since it is also a variable's.
+                                description: Its name, in letters, digits and _, since the script gets it as a variable.
                                 maxLength: 64
                                 type: string
                                 x-kubernetes-validations:
@@ -739,6 +742,9 @@ spec:
                           maxLength: 128
                           pattern: ^[a-zA-Z0-9._-]+$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must hold only letters, digits and . _ -
+                            rule: '!self.contains('' '')'
                         reply:
                           description: The text that every call gets. It needs no pod.
                           maxLength: 262144
@@ -786,7 +792,7 @@ spec:
                     additionalProperties:
                       type: string
                     default: {}
-                    description: Added to sandbox pods, as gVisor needs. None may ask anything of the network plugin.
+                    description: Added to sandbox pods, as gVisor needs. A key that contains cni or network is refused.
                     type: object
                   files:
                     default: []
@@ -830,7 +836,7 @@ spec:
                           - message: must be an octal mode in quotes, such as "0644"
                             rule: type(self) in [string] || self >= 0 && self <= 511 && !(self in [100, 111, 200, 222, 300, 333, 400, 440, 444, 500])
                         owner:
-                          description: Its owner, as user or user:group, of users or of the image. The owner of its directory if not given.
+                          description: Its owner, as user or user:group, from sandbox.users or the image. The owner of its directory if not given.
                           maxLength: 65
                           pattern: ^[a-zA-Z0-9_][a-zA-Z0-9_.-]*(:[a-zA-Z0-9_][a-zA-Z0-9_.-]*)?$
                           type: string
@@ -911,7 +917,7 @@ spec:
                     description: The machine that the box passes for. What is not given fits the image, and stays the same for this Honeypot.
                     properties:
                       cpuModel:
-                        description: Their model name, as in /proc/cpuinfo.
+                        description: The processors' model name, as in /proc/cpuinfo.
                         maxLength: 64
                         pattern: ^[!-~][ -~]*$
                         type: string
@@ -921,20 +927,20 @@ spec:
                         minimum: 1
                         type: integer
                       disk:
-                        description: 'The size of the disk, from 2Gi to 1024Ti. Form: a size from 2Gi to 1024Ti, with a unit, such as 48Gi.'
+                        description: 'The size of the disk, from 2Gi to 1024Ti. Form: a size from 2Gi to 1024Ti, with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 48Gi.'
                         format: int-or-string
                         pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
                         type: string
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
-                        - message: must be a size from 2Gi to 1024Ti, with a unit, such as 48Gi
+                        - message: must be a size from 2Gi to 1024Ti, with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 48Gi
                           rule: type(self) in [string] && isQuantity(self) && !quantity(self).isLessThan(quantity('2Gi')) && !quantity(self).isGreaterThan(quantity('1024Ti'))
                       enabled:
                         default: true
                         description: With false, visitors see the node's kernel, processors, memory and mounts.
                         type: boolean
                       gpu:
-                        description: 'A graphics card, as lspci names it: NVIDIA Corporation GA102GL [A10]. None if not given.'
+                        description: 'A graphics card, as lspci names it: NVIDIA Corporation GA102GL [A10]. No card if not given.'
                         maxLength: 128
                         pattern: ^[!-~][ -~]*$
                         type: string
@@ -946,13 +952,13 @@ spec:
                         - message: must be a release of Linux 3 or later as uname -r prints it, such as 6.1.0-28-amd64
                           rule: self.matches('^([3-9]|[1-9][0-9])[.][0-9]+[.][0-9]+[a-zA-Z0-9._+~-]*$')
                       memory:
-                        description: 'The memory that is installed, from 128Mi to 64Ti. Form: a size from 128Mi to 64Ti, with a unit, such as 48Gi.'
+                        description: 'The memory that is installed, from 128Mi to 64Ti. Form: a size from 128Mi to 64Ti, with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 48Gi.'
                         format: int-or-string
                         pattern: ^[0-9]{1,7}([.][0-9]{1,3})?([kMGT]|[KMGT]i)$
                         type: string
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
-                        - message: must be a size from 128Mi to 64Ti, with a unit, such as 48Gi
+                        - message: must be a size from 128Mi to 64Ti, with a unit (k, M, G, T, Ki, Mi, Gi, Ti), such as 48Gi
                           rule: type(self) in [string] && isQuantity(self) && !quantity(self).isLessThan(quantity('128Mi')) && !quantity(self).isGreaterThan(quantity('64Ti'))
                       services:
                         default: []
@@ -960,7 +966,7 @@ spec:
                         items:
                           properties:
                             command:
-                              description: Its line in ps; /usr/sbin/ and its name if not given.
+                              description: Its line in ps; /usr/sbin/NAME if not given.
                               maxLength: 256
                               pattern: ^[!-~][ -~]*$
                               type: string
@@ -1022,7 +1028,7 @@ spec:
                     type: array
                   remember:
                     default: 0s
-                    description: 'A source that returns within this finds its files again, in a new pod. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d.'
+                    description: 'A source that returns within this time finds its files again, in a new pod. Form: a duration with a unit (ms, s, m, h, d), such as 90s, 1h30m or 30d.'
                     format: int-or-string
                     type: string
                     x-kubernetes-int-or-string: true
@@ -1031,7 +1037,7 @@ spec:
                       rule: 'type(self) in [int] ? self == 0 : self == ''0'' || self.matches(r''^(\d{1,9}(\.\d{1,9})?(ms|[smhd]))+$'')'
                   replay:
                     default: false
-                    description: Answer a command without a pod, once it has been seen to give the same answer in several and to do nothing else.
+                    description: Answer a command from memory, without a pod, once it has given the same output in several pods and changed nothing.
                     type: boolean
                   resources:
                     default: {}
@@ -1141,30 +1147,36 @@ spec:
                           maxItems: 16
                           type: array
                         home:
-                          description: /home/ and the name if not given.
+                          description: The home directory; /home/NAME if not given.
                           maxLength: 256
                           pattern: ^(/[a-zA-Z0-9_+@-][a-zA-Z0-9_.+@-]*)+/?$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be an absolute path, such as /srv/deploy
+                            rule: self.startsWith('/')
                         name:
                           description: The account's name. One that the image has is changed to fit.
                           maxLength: 32
                           pattern: ^[a-zA-Z_][a-zA-Z0-9_.-]*$
                           type: string
                         shell:
-                          description: The image's bash, or else its sh, if not given.
+                          description: The login shell; the image's bash, or else its sh, if not given.
                           maxLength: 256
                           pattern: ^(/[a-zA-Z0-9_+@-][a-zA-Z0-9_.+@-]*)+/?$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be an absolute path, such as /bin/bash
+                            rule: self.startsWith('/')
                         sudo:
                           default: Password
-                          description: What sudo asks of this user; None refuses them.
+                          description: Whether sudo asks this user for a password. With None, they may not use it.
                           enum:
                           - Password
                           - NoPassword
                           - None
                           type: string
                         uid:
-                          description: The first free one from 1000 if not given.
+                          description: The user id; the first free one from 1000 if not given.
                           maximum: 65533
                           minimum: 0
                           type: integer
@@ -1250,7 +1262,7 @@ spec:
                 properties:
                   acceptAfter:
                     default: 0
-                    description: Refuse this many distinct guesses from a source before accepting one.
+                    description: How many different guesses from each source are refused, whatever logins says, before one can work.
                     maximum: 1000.0
                     minimum: 0.0
                     type: integer
@@ -1307,7 +1319,7 @@ spec:
                     maxItems: 1024
                     type: array
                   loginsSecret:
-                    description: 'In place of logins: a Secret whose key `logins` holds such a list, in YAML.'
+                    description: 'In place of logins: a Secret whose key `logins` holds that list, in YAML.'
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -1321,7 +1333,7 @@ spec:
                     type: integer
                   onePasswordPerSource:
                     default: false
-                    description: Once a password has worked for a source and user, only it and planted ones do.
+                    description: Once a password has worked for a source and user, refuse all others, except those that a visitor set in a box.
                     type: boolean
                   port:
                     description: The Service's port; 22 if not given. It must be given with a LoadBalancer, since some, such as that of k3s, would take port 22 of the nodes themselves.
