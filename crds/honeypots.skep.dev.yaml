@@ -100,6 +100,7 @@ spec:
                             - file.original
                             - file.created
                             - file.altered
+                            - file.previous
                             - file.flagged
                             - file.renamed
                             - file.deleted
@@ -183,6 +184,7 @@ spec:
                       - file.original
                       - file.created
                       - file.altered
+                      - file.previous
                       - file.flagged
                       - file.renamed
                       - file.deleted

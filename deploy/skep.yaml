@@ -136,6 +136,7 @@ spec:
                             - file.original
                             - file.created
                             - file.altered
+                            - file.previous
                             - file.flagged
                             - file.renamed
                             - file.deleted
@@ -219,6 +220,7 @@ spec:
                       - file.original
                       - file.created
                       - file.altered
+                      - file.previous
                       - file.flagged
                       - file.renamed
                       - file.deleted

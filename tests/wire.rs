@@ -212,6 +212,10 @@ fn observations_keep_their_bytes() {
             Observation::Sent { target: "a".into(), data: "b".into(), process: process() },
             "0000001a 1101610162910392039303072f62696e2f73680202736801ff01",
         ),
+        (
+            Observation::Previous { entry: Entry { link: None, ..entry() }, is_baseline: true },
+            "00000013 12022f65ffc302f503f6038080808080020001",
+        ),
     ]);
 }
 

@@ -128,6 +128,17 @@ event_types! {
     "file.created" => FileCreated(Node),
     /// A mode or owner changed.
     "file.altered" => FileAltered(Node),
+    /// The mode and owner that `path` had before the `file.altered` that follows, where they are known.
+    "file.previous" => FilePrevious {
+        path: Text,
+        /// Permission bits in octal: `0755`.
+        mode: String,
+        uid: u32,
+        gid: u32,
+        /// They are those from before the visit, and belong to the path's entry in `changes.json`.
+        #[serde(default, skip_serializing_if = "is_false")]
+        baseline: bool,
+    },
     /// `chattr` or the like was used on a file.
     "file.flagged" => FileFlagged {
         path: Text,

@@ -65,13 +65,17 @@ pub fn describe(event: &Event) -> Description {
         }
         Body::CommandFinished(finished) => ("ended", Quiet, outcome(finished)),
         Body::FileCaptured(file) => {
-            let (how, cut) = (file.via.as_str(), if file.truncated { ", cut short" } else { "" });
+            let (how, cut) = (file.via.as_str(), cut_short(file.truncated, file.size, file.original_size));
             let facts = format!("{}, {}, by {how}{cut}", size(file.size), file.file_type);
             ("file", File, format!("{}  {}  ({facts})", spelled(&file.path), short(&file.sha256)))
         }
         Body::FileOriginal { path, sha256, .. } => ("original", Quiet, format!("{}  {}", spelled(path), short(sha256))),
         Body::FileCreated(made) => ("created", Plain, node(made)),
         Body::FileAltered(altered) => ("altered", Plain, node(altered)),
+        Body::FilePrevious { path, mode, uid, gid, baseline } => {
+            let when = if *baseline { ", before the visit" } else { "" };
+            ("was", Quiet, format!("{}  ({mode} {uid}:{gid}{when})", spelled(path)))
+        }
         Body::FileFlagged { path, flags, granted } => {
             ("chattr", Plain, format!("{} ={flags}: {}", spelled(path), verdict(*granted)))
         }
@@ -88,7 +92,8 @@ pub fn describe(event: &Event) -> Description {
         }
         Body::ToolCalled(call) => {
             let tone = if call.outcome == "terminal" { Quiet } else { Command };
-            ("tool", tone, format!("{} {}  ({})", call.tool, excerpt(call.arguments.as_bytes()), call.outcome))
+            let (arguments, cut) = (excerpt(call.arguments.as_bytes()), cut_short(call.truncated, 0, None));
+            ("tool", tone, format!("{} {arguments}  ({}{cut})", call.tool, call.outcome))
         }
         Body::ProcessStarted(started) => ("process", Quiet, process(started)),
         Body::ProcessRunning(running) => ("running", Plain, process(running)),
@@ -141,6 +146,15 @@ fn excerpt(data: &[u8]) -> String {
     spelled(&Text::clipped(data, DATA_SHOWN)) + if data.len() > DATA_SHOWN { "…" } else { "" }
 }
 
+/// What to add to the facts of something of which only `kept` bytes are stored.
+pub(crate) fn cut_short(is_cut: bool, kept: u64, whole: Option<u64>) -> String {
+    match whole.filter(|whole| *whole > kept) {
+        _ if !is_cut => String::new(),
+        Some(whole) => format!(", cut short from {}", size(whole)),
+        None => ", cut short".into(),
+    }
+}
+
 fn attempts(kind: &str, target: &Text, count: u32) -> String {
     let times = if count > 1 { format!(" ({count} times)") } else { String::new() };
     format!("{kind} {}{times}", spelled(target))
@@ -187,7 +201,8 @@ fn node(node: &Node) -> String {
 
 fn process(process: &Process) -> String {
     let argv: Vec<_> = process.argv.iter().map(spelled).collect();
-    format!("{}  (pid {}, parent {})", argv.join(" "), process.pid, process.ppid)
+    let cut = cut_short(process.truncated, 0, None);
+    format!("{}  (pid {}, parent {}{cut})", argv.join(" "), process.pid, process.ppid)
 }
 
 /// How a command ended: `exit 0 in 12ms`.

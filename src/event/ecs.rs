@@ -68,7 +68,7 @@ fn categorise(body: &Body) -> (&'static str, &'static str) {
         Body::FileAltered(_) | Body::FileFlagged { .. } | Body::FileRenamed { .. } => ("file", "change"),
         Body::FileDeleted { .. } => ("file", "deletion"),
         Body::FileDownloaded { .. } => ("file", "access"),
-        Body::FileOriginal { .. } | Body::BaitPlaced { .. } => ("file", "info"),
+        Body::FileOriginal { .. } | Body::FilePrevious { .. } | Body::BaitPlaced { .. } => ("file", "info"),
         Body::BaitRead { .. } | Body::BaitUsed(_) => ("intrusion_detection", "info"),
         Body::HttpRequested(_) | Body::McpRequest(_) => ("web", "access"),
         Body::ToolCalled(_) => ("api", "access"),
@@ -111,6 +111,7 @@ fn particulars(body: &Body) -> Option<Value> {
             json!({"file": {"path": it.path, "size": size, "mode": it.mode, "mime_type": it.file_type, "hash": hash}})
         }
         Body::FileCreated(node) | Body::FileAltered(node) => json!({"file": {"path": node.path, "mode": node.mode}}),
+        Body::FilePrevious { path, mode, .. } => json!({"file": {"path": path, "mode": mode}}),
         Body::FileOriginal { path, .. }
         | Body::FileFlagged { path, .. }
         | Body::FileRenamed { path, .. }

@@ -49,8 +49,31 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn new(origin: Origin, seq: u64, session: Option<String>, body: Body) -> Self {
-        Self { time: Time::now(), exact: Exact::of(&body), body, origin, seq, session, witness_seq: None }
+    pub fn new(origin: Origin, seq: u64, session: Option<String>, mut body: Body) -> Self {
+        Self { time: Time::now(), exact: Exact::of(&mut body), body, origin, seq, session, witness_seq: None }
+    }
+
+    /// Gives an event that was read from JSON the visitor's own bytes back. Its JSON stays the same.
+    pub(crate) fn with_exact_bytes(mut self) -> Self {
+        self.exact.pair_with(&mut self.body, |text, encoded| text.restore(encoded.as_deref()));
+        let dialler = match &mut self.body {
+            Body::ProcessStarted(process) | Body::ProcessRunning(process) => {
+                Text::restore_all(&mut process.argv, self.exact.argv_base64.as_deref());
+                None
+            }
+            Body::MailSent(mail) => {
+                mail.from.restore(mail.from_base64.as_deref());
+                Text::restore_all(&mut mail.to, mail.to_base64.as_deref());
+                mail.process.as_mut()
+            }
+            Body::HttpRequested(request) => request.process.as_mut(),
+            Body::NetworkSent { process, .. } | Body::MailLogin { process, .. } => process.as_mut(),
+            _ => None,
+        };
+        if let Some(Dialler { executable, executable_base64, .. }) = dialler {
+            executable.restore(executable_base64.as_deref());
+        }
+        self
     }
 
     /// The journal has what concerns connections, where each session begins and ends, and what has no session to be in.
@@ -157,62 +180,74 @@ exact_fields! {
 }
 
 impl Exact {
-    fn of(body: &Body) -> Self {
+    fn of(body: &mut Body) -> Self {
         let mut exact = Self::default();
+        exact.pair_with(body, |text, encoded| *encoded = text.exact());
+        if let Body::ProcessStarted(process) | Body::ProcessRunning(process) = body {
+            exact.argv_base64 = Text::all_exact(&process.argv);
+        }
+        exact
+    }
+
+    /// Calls `each` with every single text of the body, and the field for its exact bytes.
+    fn pair_with(&mut self, body: &mut Body, each: impl Fn(&mut Text, &mut Option<String>)) {
         match body {
-            Body::ClientIdentified(client) => exact.version_base64 = client.version.exact(),
+            Body::ClientIdentified(client) => each(&mut client.version, &mut self.version_base64),
             Body::LoginOffered(login) | Body::LoginAccepted(login) | Body::LoginRefused(login) => {
-                exact.username_base64 = login.username.exact();
-                exact.password_base64 = login.password.as_ref().and_then(Text::exact);
+                each(&mut login.username, &mut self.username_base64);
+                login.password.iter_mut().for_each(|password| each(password, &mut self.password_base64));
             }
             Body::CommandStarted { command, cwd, .. } => {
-                exact.command_base64 = command.exact();
-                exact.cwd_base64 = cwd.exact();
+                each(command, &mut self.command_base64);
+                each(cwd, &mut self.cwd_base64);
             }
-            Body::CommandQueued { command, .. } => exact.command_base64 = command.exact(),
-            Body::CommandFinished(finished) => exact.command_base64 = finished.command.exact(),
+            Body::CommandQueued { command, .. } | Body::CommandFinished(Finished { command, .. }) => {
+                each(command, &mut self.command_base64);
+            }
             Body::FileCaptured(Capture { path, .. })
             | Body::FileOriginal { path, .. }
+            | Body::FilePrevious { path, .. }
             | Body::FileDeleted { path }
             | Body::FileFlagged { path, .. }
             | Body::FileDownloaded { path, .. }
-            | Body::BaitRead { path } => exact.path_base64 = path.exact(),
+            | Body::BaitRead { path } => each(path, &mut self.path_base64),
             Body::FileRenamed { path, target } => {
-                exact.path_base64 = path.exact();
-                exact.target_base64 = target.exact();
+                each(path, &mut self.path_base64);
+                each(target, &mut self.target_base64);
             }
             Body::FileCreated(node) | Body::FileAltered(node) => {
-                exact.path_base64 = node.path.exact();
-                exact.target_base64 = node.target.as_ref().and_then(Text::exact);
+                each(&mut node.path, &mut self.path_base64);
+                node.target.iter_mut().for_each(|target| each(target, &mut self.target_base64));
             }
             Body::ProcessStarted(process) | Body::ProcessRunning(process) => {
-                exact.executable_base64 = process.executable.exact();
-                exact.argv_base64 = Text::all_exact(&process.argv);
+                each(&mut process.executable, &mut self.executable_base64);
             }
             Body::PrivilegeRequested { target, command, password, .. } => {
-                (exact.target_base64, exact.command_base64) = (target.exact(), command.exact());
-                exact.password_base64 = password.as_ref().and_then(Text::exact);
+                each(target, &mut self.target_base64);
+                each(command, &mut self.command_base64);
+                password.iter_mut().for_each(|password| each(password, &mut self.password_base64));
             }
             Body::NetworkAttempted { target, .. } | Body::NetworkAnswered { target, .. } => {
-                exact.target_base64 = target.exact();
+                each(target, &mut self.target_base64);
             }
             Body::HttpRequested(request) => {
-                (exact.target_base64, exact.headers_base64) = (request.target.exact(), request.headers.exact());
+                each(&mut request.target, &mut self.target_base64);
+                each(&mut request.headers, &mut self.headers_base64);
             }
             Body::MailLogin { username, password, .. } => {
-                (exact.username_base64, exact.password_base64) = (username.exact(), password.exact());
+                each(username, &mut self.username_base64);
+                each(password, &mut self.password_base64);
             }
             Body::ForwardRequested { target, data, .. } | Body::NetworkSent { target, data, .. } => {
-                exact.target_base64 = target.exact();
-                exact.data_base64 = data.exact();
+                each(target, &mut self.target_base64);
+                each(data, &mut self.data_base64);
             }
             Body::McpRequest(request) => {
-                exact.params_base64 = request.params.exact();
-                exact.headers_base64 = request.headers.exact();
+                each(&mut request.params, &mut self.params_base64);
+                each(&mut request.headers, &mut self.headers_base64);
             }
             _ => {}
         }
-        exact
     }
 }
 
@@ -235,6 +270,29 @@ mod tests {
             let Body::FileDeleted { path: lossy } = &read.body else { panic!("{line}") };
             let exact = read.exact.path_base64.map(|encoded| BASE64_STANDARD.decode(encoded).unwrap());
             prop_assert_eq!(exact.unwrap_or_else(|| lossy.bytes().to_vec()), path);
+        }
+    }
+
+    #[test]
+    fn a_read_event_gets_its_exact_bytes_back() {
+        let odd = |byte: u8| Text::from(vec![b'a', byte]);
+        let process = Process {
+            pid: 2,
+            ppid: 1,
+            uid: 0,
+            executable: odd(0xfd),
+            argv: vec!["a".into(), odd(0xfc)],
+            truncated: false,
+        };
+        let dialler = Dialler { pid: 2, uid: 0, executable: odd(0xfb), executable_base64: odd(0xfb).exact() };
+        for body in [
+            Body::FileRenamed { path: odd(0xff), target: odd(0xfe) },
+            Body::ProcessStarted(process),
+            Body::MailLogin { username: odd(0xff), password: odd(0xfe), target: "a".into(), process: Some(dialler) },
+        ] {
+            let line = serde_json::to_string(&Event::new(Origin::none("n", "h"), 1, None, body.clone())).unwrap();
+            let restored = serde_json::from_str::<Event>(&line).unwrap().with_exact_bytes();
+            assert_eq!((&restored.body, serde_json::to_string(&restored).unwrap()), (&body, line));
         }
     }
 

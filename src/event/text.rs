@@ -32,6 +32,17 @@ impl Text {
         is_needed.then(|| texts.iter().map(|text| BASE64_STANDARD.encode(&text.0)).collect())
     }
 
+    /// Takes the bytes that [`Text::exact`] gave, in place of the lossy ones that were read.
+    pub(crate) fn restore(&mut self, exact: Option<&str>) {
+        if let Some(bytes) = exact.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()) {
+            *self = bytes.into();
+        }
+    }
+
+    pub(super) fn restore_all(texts: &mut [Self], exact: Option<&[String]>) {
+        texts.iter_mut().zip(exact.unwrap_or_default()).for_each(|(text, encoded)| text.restore(Some(encoded)));
+    }
+
     /// At most the first `limit` bytes.
     pub fn clipped(bytes: &[u8], limit: usize) -> Self {
         bytes.get(..limit).unwrap_or(bytes).into()

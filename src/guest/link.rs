@@ -179,6 +179,10 @@ pub enum Call {
     Link {
         source: Option<Raw>,
     },
+    /// Changes a mode or an owner.
+    Alter {
+        path: Raw,
+    },
     /// Something that init has seen whole.
     Seen(Observation),
     /// No call of a visitor's: init wants these mounts gone, before there is a visitor.

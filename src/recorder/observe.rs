@@ -68,7 +68,9 @@ impl<'a> Observer<'a> {
         self.arriving = None;
         let Some(body) = body else { return };
         let budget = match body {
-            Body::ProcessRunning(_) | Body::FileCaptured(Capture { truncated: true, .. }) => Budget::FinalContent,
+            Body::ProcessRunning(_)
+            | Body::FilePrevious { baseline: true, .. }
+            | Body::FileCaptured(Capture { truncated: true, .. }) => Budget::FinalContent,
             _ => Budget::Live,
         };
         let started = self.recorder.started();
@@ -110,6 +112,9 @@ impl<'a> Observer<'a> {
             }
             Observation::Created(entry) => Body::FileCreated(node(entry)),
             Observation::Altered(entry) => Body::FileAltered(node(entry)),
+            Observation::Previous { entry: Entry { path, mode, uid, gid, .. }, is_baseline } => {
+                Body::FilePrevious { path: path.into(), mode: permissions(mode), uid, gid, baseline: is_baseline }
+            }
             Observation::Renamed { from, to } => Body::FileRenamed { path: from.into(), target: to.into() },
             Observation::Deleted { path } => Body::FileDeleted { path: path.into() },
             Observation::BaitRead { path } => {

@@ -81,6 +81,11 @@ pub enum Observation {
         data: Raw,
         process: Process,
     },
+    /// The mode and owner from before the `Altered` that follows, or with `is_baseline` before the `Differs`.
+    Previous {
+        entry: Entry,
+        is_baseline: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -88,7 +88,7 @@ def test_an_image_file_that_was_only_listed_is_compared_as_it_was(hp, marker):
     assert len(session.events("file.altered")) == 2
     assert {path: (it["change"], it["kind"], it["mode"]) for path, it in session.changes.items()} == {
         "/etc/issue": ("modified", "file", "0600"),
-        "/etc/motd": ("deleted", "file", "0600"),
+        "/etc/motd": ("deleted", "file", "0644"),
         "/etc/profile": ("modified", "file", "0644"),
         "/etc/issue.net": ("deleted", "file", "0644"),
         "/usr/bin/sh": ("deleted", "symlink", "0777"),
@@ -188,13 +188,14 @@ def test_a_hundred_thousand_files_hide_nothing(patient, marker):
 
 
 def test_an_overflow_of_file_events_is_recorded_and_loses_no_change(patient, marker):
-    # Nothing holds chmod, and the witness is busy hashing meanwhile.
+    # Nothing holds fchmod, and the witness is busy hashing meanwhile.
     script = """
         touch /tmp/a /tmp/b; python3 -c 'import os
+a, b = os.open("/tmp/a", os.O_RDONLY), os.open("/tmp/b", os.O_RDONLY)
 files = [open(f"big{i}", "w") for i in range(40)]
 for file in files: file.truncate(1 << 30)
 for file in files: file.close()
-for _ in range(20000): os.chmod("/tmp/a", 0o600); os.chmod("/tmp/b", 0o600)
+for _ in range(20000): os.fchmod(a, 0o600); os.fchmod(b, 0o600)
 os.symlink("target", "/root/unseen")'"""
     session = visit(patient, marker, script)
     assert session.events("evidence.gap", reason="watch_overflow")

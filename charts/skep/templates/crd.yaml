@@ -102,6 +102,7 @@ spec:
                             - file.original
                             - file.created
                             - file.altered
+                            - file.previous
                             - file.flagged
                             - file.renamed
                             - file.deleted
@@ -185,6 +186,7 @@ spec:
                       - file.original
                       - file.created
                       - file.altered
+                      - file.previous
                       - file.flagged
                       - file.renamed
                       - file.deleted

@@ -48,7 +48,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 } else if args.output.is_json() {
                     print::json(&mut out, &event)?;
                 } else if args.processes || !matches!(event.body, Body::ProcessStarted(_)) {
-                    writeln!(out, "{}", line(&event, width))?;
+                    writeln!(out, "{}", line(&event.with_exact_bytes(), width))?;
                 }
             }
             out.flush()?;

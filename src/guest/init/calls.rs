@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use libc::AT_FDCWD;
-use rustix::fs::OFlags;
+use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 
 use super::caller::Caller;
@@ -39,6 +39,9 @@ pub fn judge(held @ Held { thread, word, call, arguments }: Held) -> Verdict {
         }
         (_, Some(caller)) => interpret(&caller, call, arguments).unwrap_or(Verdict::Pass),
         (Syscall::Execve | Syscall::Execveat, None) => Verdict::FollowExec,
+        (Syscall::Chmod | Syscall::Lchown | Syscall::Fchmodat | Syscall::Fchmodat2 | Syscall::Fchownat, None) => {
+            Verdict::Pass
+        }
         (_, None) => hold(Call::Remove { paths: vec![None] }),
     }
 }
@@ -61,7 +64,7 @@ fn hold(call: Call) -> Verdict {
     Verdict::Hold(call, None)
 }
 
-fn interpret(caller: &Caller, call: Syscall, [a, b, c, d, ..]: [u64; 6]) -> Option<Verdict> {
+fn interpret(caller: &Caller, call: Syscall, [a, b, c, d, e, _]: [u64; 6]) -> Option<Verdict> {
     let fd = a as i32;
     match call {
         Syscall::Execve => exec(caller, AT_FDCWD, a, b),
@@ -81,8 +84,21 @@ fn interpret(caller: &Caller, call: Syscall, [a, b, c, d, ..]: [u64; 6]) -> Opti
         Syscall::Renameat => remove(caller, &[(fd, b), (c as i32, d)]),
         Syscall::Link => Some(hold(Call::Link { source: name(caller, AT_FDCWD, a)? })),
         Syscall::Linkat => Some(hold(Call::Link { source: name(caller, fd, b)? })),
+        Syscall::Chmod => alter(caller, AT_FDCWD, a, 0),
+        Syscall::Lchown => alter(caller, AT_FDCWD, a, libc::AT_SYMLINK_NOFOLLOW),
+        Syscall::Fchmodat => alter(caller, fd, b, 0),
+        Syscall::Fchmodat2 => alter(caller, fd, b, d as i32),
+        Syscall::Fchownat => alter(caller, fd, b, e as i32),
         _ => None,
     }
+}
+
+/// The baseline has every directory's mode and owner already.
+fn alter(caller: &Caller, directory: i32, path: u64, flags: i32) -> Option<Verdict> {
+    let flags = if flags & libc::AT_SYMLINK_NOFOLLOW == 0 { OFlags::empty() } else { OFlags::NOFOLLOW };
+    let target = resolve(caller, directory, path, flags).ok()?;
+    let path = target.path().filter(|_| !FileType::from_raw_mode(target.stat.st_mode).is_dir())?;
+    Some(hold(Call::Alter { path }))
 }
 
 fn exec(caller: &Caller, directory: i32, path: u64, argv: u64) -> Option<Verdict> {

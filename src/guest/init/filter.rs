@@ -152,6 +152,9 @@ mod tests {
         for call in [Execve, Execveat, Connect, Sendmsg, Sendmmsg, Openat2, Truncate, Unlinkat, Renameat, Linkat] {
             assert!(always(&program, call, &[], HOLD), "{call:?}");
         }
+        for call in [Chmod, Lchown, Fchmodat, Fchmodat2, Fchownat] {
+            assert!(always(&program, call, &[], HOLD), "{call:?}");
+        }
         assert!(always(&program, Sendto, &[0, 0, 0, 0, 0, 16], HOLD) && always(&program, Sendto, &[], ALLOW));
         assert!(always(&program, Openat, &[0, 0, libc::O_WRONLY.into()], HOLD) && always(&program, Openat, &[], ALLOW));
         assert!(always(&program, Openat, &[0, 0, libc::O_TMPFILE.into()], ERRNO | libc::EOPNOTSUPP as u32));
@@ -203,6 +206,8 @@ mod tests {
             (SYS_sendmmsg, Sendmmsg),
             (SYS_io_uring_setup, IoUringSetup),
             (SYS_execve, Execve),
+            (SYS_fchmodat, Fchmodat),
+            (SYS_fchownat, Fchownat),
             (SYS_uname, Uname),
             (SYS_sysinfo, Sysinfo),
             (SYS_sched_getaffinity, GetAffinity),

@@ -30,6 +30,12 @@ pub enum Syscall {
     Renameat,
     Link,
     Linkat,
+    /// Also `chown`, which names its file in the same way.
+    Chmod,
+    Lchown,
+    Fchmodat,
+    Fchmodat2,
+    Fchownat,
     Prctl,
     IoUringSetup,
     Uname,
@@ -72,7 +78,8 @@ pub const ARCHITECTURES: &[Architecture] = &[
         (425, IoUringSetup), (41, Socket), (53, Socketpair), (63, Uname), (99, Sysinfo), (204, GetAffinity),
         (203, SetAffinity), (137, Statfs), (138, Fstatfs), (89, Readlink), (267, Readlinkat), (110, Getppid),
         (16, Ioctl), (5, Fstat), (262, Fstatat), (49, Bind), (50, Listen), (52, Getpeername), (45, Recvfrom),
-        (47, Recvmsg), (83, Mkdir), (258, Mkdir),
+        (47, Recvmsg), (83, Mkdir), (258, Mkdir), (90, Chmod), (92, Chmod), (94, Lchown), (268, Fchmodat),
+        (452, Fchmodat2), (260, Fchownat),
     ] },
     Architecture { audit: 0x4000_0003, word: 4, calls: &[
         (295, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (358, Execveat), (102, Socketcall),
@@ -82,6 +89,8 @@ pub const ARCHITECTURES: &[Architecture] = &[
         (122, Uname), (116, Sysinfo), (242, GetAffinity), (241, SetAffinity), (99, Statfs), (100, Fstatfs),
         (268, Statfs64), (269, Fstatfs64), (85, Readlink), (305, Readlinkat), (64, Getppid), (54, Ioctl),
         (361, Bind), (363, Listen), (368, Getpeername), (371, Recvfrom), (372, Recvmsg), (39, Mkdir), (296, Mkdir),
+        (15, Chmod), (182, Chmod), (212, Chmod), (16, Lchown), (198, Lchown), (306, Fchmodat), (452, Fchmodat2),
+        (298, Fchownat),
     ] },
 ];
 
@@ -94,7 +103,7 @@ pub const ARCHITECTURES: &[Architecture] = &[
         (37, Linkat), (167, Prctl), (425, IoUringSetup), (198, Socket), (199, Socketpair), (160, Uname), (179, Sysinfo),
         (123, GetAffinity), (122, SetAffinity), (43, Statfs), (44, Fstatfs), (78, Readlinkat), (173, Getppid),
         (29, Ioctl), (80, Fstat), (79, Fstatat), (200, Bind), (201, Listen), (205, Getpeername), (207, Recvfrom),
-        (212, Recvmsg), (34, Mkdir),
+        (212, Recvmsg), (34, Mkdir), (53, Fchmodat), (452, Fchmodat2), (54, Fchownat),
     ] },
     Architecture { audit: 0x4000_0028, word: 4, calls: &[
         (322, Openat), (5, Open), (437, Openat2), (8, Creat), (11, Execve), (387, Execveat), (283, Connect),
@@ -104,6 +113,8 @@ pub const ARCHITECTURES: &[Architecture] = &[
         (122, Uname), (116, Sysinfo), (242, GetAffinity), (241, SetAffinity), (99, Statfs), (100, Fstatfs),
         (266, Statfs64), (267, Fstatfs64), (85, Readlink), (332, Readlinkat), (64, Getppid), (54, Ioctl),
         (282, Bind), (284, Listen), (287, Getpeername), (292, Recvfrom), (297, Recvmsg), (39, Mkdir), (323, Mkdir),
+        (15, Chmod), (182, Chmod), (212, Chmod), (16, Lchown), (198, Lchown), (333, Fchmodat), (452, Fchmodat2),
+        (325, Fchownat),
     ] },
 ];
 

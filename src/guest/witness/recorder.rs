@@ -153,6 +153,7 @@ impl Recorder {
             Call::Open { path, appends } => self.files.before_open(path, appends),
             Call::Truncate { path } => self.files.before_truncate(path),
             Call::Remove { paths } => paths.into_iter().for_each(|path| self.files.before_remove(path)),
+            Call::Alter { path } => self.files.before_alter(&path),
             Call::Link { source } => self.files.before_link(source),
         }
         Ok(true)

@@ -72,6 +72,9 @@ impl Files {
             };
         }
         *room -= 1;
+        if let Some(before) = before.filter(|before| before.has_other_access_than(&stamp)) {
+            self.record(Observation::Previous { entry: before.entry(path.clone()), is_baseline: true });
+        }
         let entry = node.map_or_else(|| stamp.entry(path.clone()), |node| node.entry(path.clone()));
         self.shared.backlog.record(Observation::Differs { change, entry, content }, body);
     }

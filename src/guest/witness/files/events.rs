@@ -96,7 +96,7 @@ impl Files {
         let (Some(node), known) = (self.tree.find(path), self.ledger.known(path)) else { return };
         let Some(before) = known.stamp else { return };
         if !before.looks_like(&node.stamp) {
-            self.record(Observation::Altered(node.entry(path.clone())));
+            self.record_altered(path, before, &node);
         }
         self.is_whole &= node.stamp.links == 1 || !node.stamp.kind().is_file();
         self.remember(path, node.stamp, Known { is_current: false, ..known });
@@ -154,9 +154,10 @@ impl Files {
         if self.is_listed(path, &stamp)
             && let Some(node) = self.tree.find(path)
         {
-            let existed = known.stamp.is_some_and(|before| before.kind() == stamp.kind());
-            let observation = if existed { Observation::Altered } else { Observation::Created };
-            self.record(observation(node.entry(path.clone())));
+            match known.stamp.filter(|before| before.kind() == stamp.kind()) {
+                Some(before) => self.record_altered(path, before, &node),
+                None => self.record(Observation::Created(node.entry(path.clone()))),
+            }
         }
         self.remember(path, stamp, known);
     }

@@ -148,6 +148,10 @@ impl Files {
         self.link_source = source;
     }
 
+    pub fn before_alter(&mut self, path: &Raw) {
+        self.look_before(path);
+    }
+
     /// Finds what a call is about to change, and notes how that was.
     fn look_before(&mut self, path: &Raw) -> Option<Node> {
         let node = self.tree.find(path)?;
@@ -242,8 +246,8 @@ impl Files {
             let (content, body) = self.contents.attach(node, reading);
             self.shared.backlog.record(Observation::Written { entry: node.entry(path.clone()), content }, body);
             (known.versions, known.is_rewritten) = (known.versions.saturating_add(1), true);
-        } else if known.stamp.is_some_and(|stamp| !stamp.looks_like(&node.stamp)) {
-            self.record(Observation::Altered(node.entry(path.clone())));
+        } else if let Some(before) = known.stamp.filter(|stamp| !stamp.looks_like(&node.stamp)) {
+            self.record_altered(path, before, node);
         }
         self.remember(path, node.stamp, Known { is_current: true, ..known });
     }
@@ -286,6 +290,13 @@ impl Files {
             self.shared.backlog.gap(Gap::Limit, "directories with paths over 1 KiB are not listed; their files are");
         }
         is_listed
+    }
+
+    fn record_altered(&self, path: &Raw, before: Stamp, node: &Node) {
+        if before.has_other_access_than(&node.stamp) {
+            self.record(Observation::Previous { entry: before.entry(path.clone()), is_baseline: false });
+        }
+        self.record(Observation::Altered(node.entry(path.clone())));
     }
 
     fn record(&self, observation: Observation) {

@@ -79,6 +79,11 @@ impl Stamp {
         !self.is_vague() && !other.is_vague() && (self.mode, self.uid, self.gid) == (other.mode, other.uid, other.gid)
     }
 
+    /// The same type, and known to have had another mode or owner.
+    pub fn has_other_access_than(&self, other: &Self) -> bool {
+        !self.is_vague() && self.kind() == other.kind() && !self.looks_like(other)
+    }
+
     /// Directories and special files have no content of their own, so their times do not count.
     pub fn is_unchanged_from(&self, other: &Self) -> bool {
         let has_content = self.kind().is_file() || self.kind().is_symlink();
