@@ -1,8 +1,10 @@
 //! Replays. A visitor's bytes go into an emulator, and only its characters and colours come out.
 
+pub(crate) mod binary;
 pub mod paint;
 pub mod play;
 pub mod screen;
+mod stream;
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Size {

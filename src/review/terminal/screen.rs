@@ -2,16 +2,19 @@
 
 use std::collections::VecDeque;
 
-use avt::{Color, Observation, Observer, Pen, Row, Terminal};
+use avt::{Color, Observation, Observer, Pen, Row, ScreenKind, Terminal};
 use serde::Serialize;
 
 use super::Size;
+use super::stream::Stream;
 use crate::event::for_terminal;
 
 /// Bytes fed at once. A few of them can repeat a character 65,535 times, and the emulator trims only between feeds.
 const PIECE: usize = 128;
 /// The most lines that scroll by between two updates. Older ones are dropped.
 const SCROLLED_LIMIT: usize = 20_000;
+/// A soft reset, and the two things that it leaves: newline mode and tab stops.
+const RESET: &str = "\x1b[!p\x1b[20l\x1b[?5W";
 
 /// Characters of one look.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -38,8 +41,7 @@ pub struct Update {
 
 pub struct Screen {
     terminal: Terminal,
-    /// The start of a character whose end has not come yet.
-    partial: Vec<u8>,
+    stream: Stream,
     scrolled: VecDeque<Row>,
     /// The visible lines, as last reported.
     shown: Vec<Vec<Span>>,
@@ -65,7 +67,7 @@ impl Screen {
     /// `None` for a size of zero.
     pub fn new(size: Size) -> Option<Self> {
         let terminal = Terminal::new(size.columns, size.rows).ok()?;
-        Some(Self { terminal, partial: Vec::new(), scrolled: VecDeque::new(), shown: Vec::new(), top: 0 })
+        Some(Self { terminal, stream: Stream::default(), scrolled: VecDeque::new(), shown: Vec::new(), top: 0 })
     }
 
     pub fn resize(&mut self, size: Size) {
@@ -74,12 +76,53 @@ impl Screen {
 
     pub fn feed(&mut self, bytes: &[u8]) {
         for piece in bytes.chunks(PIECE) {
-            self.partial.extend(piece);
-            let unfinished = self.partial.utf8_chunks().last().map(|chunk| chunk.invalid()).unwrap_or_default();
-            let whole = self.partial.len() - unfinished.len();
-            let text = String::from_utf8_lossy(self.partial.drain(..whole).as_slice()).into_owned();
-            self.terminal.feed_with(text.as_str(), Scrolled(&mut self.scrolled));
+            self.terminal.execute_with(self.stream.parse(piece), Scrolled(&mut self.scrolled));
         }
+    }
+
+    pub(super) fn size(&self) -> Size {
+        let (columns, rows) = self.terminal.size();
+        Size { columns, rows }
+    }
+
+    pub(super) fn is_full_screen(&self) -> bool {
+        self.terminal.active_screen_kind() == ScreenKind::Alternate
+    }
+
+    /// Undoes all that the output so far has set, and keeps its text. Returns what it needs in order to go on later.
+    pub(super) fn release(&mut self) -> Stream {
+        let mut stream = std::mem::take(&mut self.stream);
+        stream.is_full_screen = self.is_full_screen();
+        // What stands on the alternate screen would go with it.
+        let rows = self.terminal.screen().visible_rows().filter(|_| stream.is_full_screen);
+        let kept: Vec<_> = rows.map(|row| row.text().trim_end().to_owned()).filter(|row| !row.is_empty()).collect();
+        if stream.is_full_screen {
+            self.control("\x1b[?1049l");
+        }
+        self.control(RESET);
+        let cursor = self.terminal.cursor();
+        let rows = self.terminal.screen().visible_rows().enumerate().skip(cursor.row + usize::from(cursor.col > 0));
+        if let Some((last, _)) = rows.filter(|(_, row)| row.chars().any(|character| character != ' ')).last() {
+            self.control(&format!("\x1b[{}H\n", last + 1));
+        }
+        for row in kept {
+            self.control(&format!("{}{row}\r\n", if self.at_line_start() { "" } else { "\r\n" }));
+        }
+        stream
+    }
+
+    /// Goes on with output that was released.
+    pub(super) fn resume(&mut self, stream: Stream) {
+        if stream.is_full_screen {
+            self.control("\x1b[?1049h");
+        }
+        self.terminal.execute_with(stream.settings(), Scrolled(&mut self.scrolled));
+        self.stream = stream;
+    }
+
+    /// Goes through the emulator's own parser, which no visitor's bytes have left in the middle of a sequence.
+    fn control(&mut self, codes: &str) {
+        self.terminal.feed_with(codes, Scrolled(&mut self.scrolled));
     }
 
     pub fn at_line_start(&self) -> bool {
@@ -98,8 +141,7 @@ impl Screen {
         self.top += self.scrolled.len();
         self.shown = all.split_off(self.scrolled.len());
         self.scrolled.clear();
-        let ((columns, rows), cursor) = (self.terminal.size(), self.terminal.cursor());
-        let size = Size { columns, rows };
+        let (size, cursor) = (self.size(), self.terminal.cursor());
         Update {
             size,
             top: self.top,
