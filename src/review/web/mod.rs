@@ -37,7 +37,7 @@ macro_rules! page {
 }
 
 const PAGE: &[(&str, &str)] = page! {
-    "session.css" "session.js" "player.js"
+    "session.css" "session.js" "player.js" "timeline.js" "entry.js" "findings.js" "redraw.js" "exact.js"
 
     "index.html" "icon.svg" "base.css" "views.css" "app.js" "dom.js" "live.js" "filters.js" "list.js" "tables.js"
     "overview.js" "news.js" "file.js" "assessment.js" "cells.js" "triage.css"
@@ -140,7 +140,11 @@ async fn sessions(State(client): State<Client>, Asked { narrowing, filter, page 
 }
 
 async fn session(State(client): State<Client>, Path(id): Path<String>) -> Response {
-    answer(None, move |out| write_line(out, &timeline::load(&client, &client.locate(&id)?, EXCERPT_BYTES)?)).await
+    let session = move |out: &mut dyn Write| {
+        let visit = timeline::load(&client, &client.locate(&id)?, EXCERPT_BYTES)?;
+        write_line(out, &timeline::outline::Outline::of(&visit))
+    };
+    answer(None, session).await
 }
 
 async fn replay(State(client): State<Client>, Path(id): Path<String>) -> Response {

@@ -3,6 +3,8 @@
 import { fill, h } from "./dom.js";
 
 const LONGEST_PAUSE = 1500;
+/** In pixels: the cursor's own line, and the padding around the screen. */
+const CURSOR_MARGIN = 46;
 const NAMED = ["#2b2823", "#f0776c", "#9fcf7a", "#f2c063", "#7db3f0", "#d79bea", "#73cfd0", "#d9d3c7",
   "#7d766a", "#ff9489", "#b8e596", "#ffd98a", "#9ccaff", "#e9b8f7", "#98e5e5", "#fffaf0"];
 const STYLES = { 1: "bold", 2: "faint", 3: "italic", 4: "underline", 7: "inverse", 9: "struck" };
@@ -26,25 +28,50 @@ function span({ text, look }) {
 
 const clock = (millis) => `${Math.floor(millis / 60e3)}:${String(Math.floor(millis / 1000) % 60).padStart(2, "0")}`;
 
+function timesOf(moments, longestPause) {
+  let [sum, last] = [0, null];
+  return moments.map(({ time }) => {
+    const now = Date.parse(time);
+    // At least a millisecond apart, so that each can be sought.
+    if (last !== null) sum += Math.min(Math.max(now - last, 1), longestPause);
+    last = now;
+    return sum;
+  });
+}
+
+/** A time of one list as a time of the other, with the same moment on the screen. */
+function convert(time, from, to) {
+  const index = from.findLastIndex((each) => each <= time);
+  return index < 0 ? 0 : Math.min(to[index] + time - from[index], (to[index + 1] ?? Infinity) - 1);
+}
+
 export class Player {
   moments = [];
   /** When each moment is played, in milliseconds. */
   times = [];
+  /** When each happened, counted from the first. A link has this time, which skipping pauses does not change. */
+  realTimes = [];
   lines = new Map();
   applied = 0;
   position = 0;
   frame = null;
 
-  constructor(signal) {
+  /** `onplace` is told the real time of each place that the reader has chosen. */
+  constructor(signal, onplace) {
+    this.report = () => onplace(this.at);
     this.screen = h("div.screen", { role: "img", "aria-label": "The visitor's screen" });
     this.button = h("button.play", { onclick: () => this.toggle(), "aria-label": "Play" });
     const oninput = () => this.seek(this.slider.valueAsNumber);
-    this.slider = h("input", { type: "range", min: 0, step: 1, "aria-label": "Position", oninput });
+    this.slider = h("input", { type: "range", min: 0, step: 1, "aria-label": "Position", oninput, onchange: this.report });
     this.speed = h("select", { "aria-label": "Speed" }, [0.5, 1, 2, 4, 8].map((value) => h("option", { value, selected: value === 1 }, `${value}×`)));
     this.skip = h("input", { type: "checkbox", checked: true, onchange: () => this.retime() });
     [this.marks, this.clock, this.note] = [h("div.marks"), h("span.clock"), h("p.clipped", "The replay is too long for this page; skep replay plays all of it.")];
-    this.element = h("section.player", { "aria-label": "Replay" }, h("div.glass", this.screen),
-      h("div.controls", this.button, h("div.track", this.marks, this.slider), this.clock, this.speed, h("label", this.skip, " Skip pauses")), this.note);
+    this.glass = h("div.glass", { tabindex: 0 }, this.screen);
+    const onclick = () => (document.fullscreenElement ? document.exitFullscreen() : this.element.requestFullscreen());
+    const enlarge = document.fullscreenEnabled && h("button.enlarge", { onclick }, "Full screen");
+    this.element = h("section.player", { "aria-label": "Replay" }, this.glass,
+      h("div.controls", this.button, h("div.track", this.marks, this.slider), this.clock, this.speed, h("label", this.skip, " Skip pauses"), enlarge), this.note);
+    new ResizeObserver(() => this.showCursor()).observe(this.glass);
     addEventListener("keydown", (event) => this.key(event), { signal });
     signal.addEventListener("abort", () => this.pause());
   }
@@ -53,35 +80,43 @@ export class Player {
     return this.times.at(-1) ?? 0;
   }
 
+  get isPlaying() {
+    return this.frame !== null;
+  }
+
+  /** The position, in real time. */
+  get at() {
+    return Math.floor(convert(this.position, this.times, this.realTimes));
+  }
+
   /** A player that is at the end stays there, so that it follows an open session. */
   load({ moments, clipped }) {
     const atEnd = this.position >= this.length;
+    const scrolledTo = !this.isCursorInView() && this.glass.scrollTop;
     this.element.hidden = !moments.length;
     this.note.hidden = !clipped;
     // The last moment may have grown, so the screen is built anew.
     Object.assign(this, { moments, applied: Infinity });
+    // Room for the largest screen of the replay, so that a resize moves no control.
+    for (const side of ["columns", "rows"]) this.element.style.setProperty(`--${side}`, moments.reduce((most, moment) => Math.max(most, moment[side]), 1));
+    this.realTimes = timesOf(moments, Infinity);
     this.measure();
     this.seek(atEnd ? this.length : this.position);
+    if (scrolledTo !== false) this.glass.scrollTop = scrolledTo;
   }
 
   measure() {
-    const longest = this.skip.checked ? LONGEST_PAUSE : Infinity;
-    let [sum, last] = [0, null];
-    this.times = this.moments.map(({ time }) => {
-      const now = Date.parse(time);
-      // At least a millisecond apart, so that each can be sought.
-      if (last !== null) sum += Math.min(Math.max(now - last, 1), longest);
-      last = now;
-      return sum;
-    });
+    this.times = this.skip.checked ? timesOf(this.moments, LONGEST_PAUSE) : this.realTimes;
+    this.clock.style.setProperty("--digits", 2 * clock(this.length).length + 1);
     this.slider.max = this.length;
     const starts = this.times.filter((_, index) => this.moments[index].command_id).slice(0, 500);
     fill(this.marks, starts.map((time) => h("i", { vars: { at: time / (this.length || 1) } })));
   }
 
   retime() {
+    const { at } = this;
     this.measure();
-    this.seek(this.times[this.applied - 1] ?? 0);
+    this.seekTime(at);
   }
 
   seek(position) {
@@ -99,19 +134,37 @@ export class Player {
     this.slider.ariaValueText = fill(this.clock, `${clock(this.position)} / ${clock(this.length)}`).textContent;
   }
 
+  seekTime(at) {
+    this.seek(convert(at, this.realTimes, this.times));
+  }
+
   seekCommand(id) {
     const index = this.moments.findIndex((moment) => moment.command_id === id);
     if (index >= 0) this.seek(this.times[index]);
   }
 
-  draw({ top, rows, columns, cursor: [line, column], cursor_visible: visible }) {
-    this.screen.style.setProperty("--columns", columns);
-    const cursor = visible && h("i.cursor", { vars: { row: line - top, column } });
-    fill(this.screen, Array.from({ length: rows }, (_, row) => h("div", (this.lines.get(top + row) ?? []).map(span))), cursor);
+  draw({ top, rows, cursor: [line, column], cursor_visible: visible }) {
+    this.cursor = h(visible ? "i.cursor" : "i.cursor.off", { vars: { row: line - top, column } });
+    fill(this.screen, Array.from({ length: rows }, (_, row) => h("div", (this.lines.get(top + row) ?? []).map(span))), this.cursor);
+    this.showCursor();
+  }
+
+  isCursorInView() {
+    const top = (this.cursor?.offsetTop ?? 0) - this.glass.scrollTop;
+    return top >= -CURSOR_MARGIN && top <= this.glass.clientHeight;
+  }
+
+  /** Scrolls a screen that is higher than the player, and never the page. */
+  showCursor() {
+    const top = this.cursor?.offsetTop ?? 0;
+    this.glass.scrollTop = Math.min(top, Math.max(this.glass.scrollTop, top + CURSOR_MARGIN - this.glass.clientHeight));
   }
 
   toggle() {
-    if (this.frame !== null) return this.pause();
+    if (this.isPlaying) {
+      this.pause();
+      return this.report();
+    }
     if (this.position >= this.length) this.seek(0);
     this.play();
   }
@@ -139,10 +192,14 @@ export class Player {
     const typing = event.target.matches("input:not([type=range], [type=checkbox]), select");
     if (typing || this.element.hidden || event.ctrlKey || event.metaKey || event.altKey) return;
     const stride = Math.min(5000, Math.ceil(this.length / 10));
+    // On the screen itself, the arrows scroll what is too wide.
+    const scrolls = event.target === this.glass && this.glass.scrollWidth > this.glass.clientWidth;
+    const step = !scrolls && { ArrowLeft: -stride, ArrowRight: stride }[event.key];
     if (event.key === "p") this.toggle();
-    else if (event.key === "ArrowLeft") this.seek(this.position - stride);
-    else if (event.key === "ArrowRight") this.seek(this.position + stride);
-    else return;
+    else if (step) {
+      this.seek(this.position + step);
+      this.report();
+    } else return;
     event.preventDefault();
   }
 }

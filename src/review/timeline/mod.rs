@@ -1,16 +1,22 @@
 //! One session as a whole: its events, each command with its input, output and end, and what changed.
 
+mod access;
+pub(crate) mod agent;
+mod item;
+pub(crate) mod outline;
+
 use std::collections::HashMap;
 
 use serde::Serialize;
 
+pub use self::item::{Item, Run};
 use super::client::Client;
-use super::describe::{self, Description, describe};
+use super::describe::describe;
 use super::filter::Filter;
 use super::request::Request;
-use super::terminal::{Size, screen};
+use super::terminal::{Size, binary, screen};
 use super::{Error, Result};
-use crate::event::{Body, Event, Finished};
+use crate::event::{Body, Event};
 use crate::evidence::format::{CHANGES, Change, Changes, EVENTS, Frame, FrameKind, METADATA, Metadata, SEAL};
 use crate::evidence::read::Place;
 
@@ -21,29 +27,6 @@ pub struct Timeline {
     pub timeline: Vec<Item>,
     /// Empty until the session is sealed.
     pub changes: Vec<Change>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Item {
-    #[serde(flatten)]
-    pub event: Event,
-    #[serde(flatten)]
-    pub description: Description,
-    /// On `command.started`.
-    #[serde(flatten)]
-    pub run: Option<Run>,
-}
-
-/// The lines are safe on a terminal.
-#[derive(Debug, Default, Serialize)]
-pub struct Run {
-    /// What was piped in.
-    pub input: Vec<String>,
-    /// Both streams; in a terminal, as the screen showed them.
-    pub output: Vec<String>,
-    /// The recording has more.
-    pub clipped: bool,
-    pub finished: Option<Finished>,
 }
 
 /// Takes up to `limit` bytes of each command's input, and of its output.
@@ -63,11 +46,13 @@ pub fn load(client: &Client, place: &Place, limit: usize) -> Result<Timeline> {
             .value(Request::Metadata { filter: Filter::session(&place.session) })
             .map_err(|error| damaged(METADATA, error))
     })?;
-    let changes = match sealed {
+    let mut changes = match sealed {
         true => client.value::<Changes>(file(CHANGES)).map_err(|error| damaged(CHANGES, error))?.changes,
         false => Vec::new(),
     };
-    let mut events = client.each::<Event>(file(EVENTS))?.collect::<Result<Vec<_>, _>>()?;
+    changes.iter_mut().for_each(|change| change.path.restore(change.path_base64.as_deref()));
+    let events = client.each::<Event>(file(EVENTS))?.map(|event| event.map(Event::with_exact_bytes));
+    let mut events = events.collect::<Result<Vec<_>, _>>()?;
     events.sort_by_key(|event| event.time);
 
     let mut runs = runs(client, place, limit)?;
@@ -83,7 +68,9 @@ pub fn load(client: &Client, place: &Place, limit: usize) -> Result<Timeline> {
         };
         Item { description: describe(&event), event, run }
     });
-    Ok(Timeline { metadata, sealed, timeline: items.collect(), changes })
+    let mut timeline: Vec<_> = items.collect();
+    access::describe_alterations(&mut timeline);
+    Ok(Timeline { metadata, sealed, timeline, changes })
 }
 
 fn runs(client: &Client, place: &Place, limit: usize) -> Result<HashMap<u64, Run>> {
@@ -114,17 +101,9 @@ fn runs(client: &Client, place: &Place, limit: usize) -> Result<HashMap<u64, Run
         let clipped = input.len().max(output.len()) > limit;
         input.truncate(limit);
         output.truncate(limit);
-        let output = terminal.map_or_else(|| readable(&output), |size| screen::text(&output, size));
-        Run { input: readable(&input), output, clipped, finished: None }
+        let output =
+            terminal.map_or_else(|| binary::lines(&output), |size| screen::text(&binary::abridged(&output), size));
+        Run { input: binary::lines(&input), output, clipped, finished: None }
     };
     Ok(commands.into_iter().map(|(id, raw)| (id, run(raw))).collect())
-}
-
-fn readable(bytes: &[u8]) -> Vec<String> {
-    let mut lines = describe::lines(bytes);
-    // Spelled out, a binary would fill screens and say nothing.
-    if bytes.len() > 512 && bytes.contains(&0) && str::from_utf8(bytes).is_err() {
-        lines = vec!["[binary data]".into()];
-    }
-    lines
 }
