@@ -24,12 +24,25 @@ const READ_BYTES: u64 = 64 << 20;
 pub(crate) struct Mark {
     #[serde(flatten)]
     pub place: Place,
+    #[serde(flatten)]
+    pub marked: Marked,
+    /// Of the last change.
+    pub time: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Marked {
     pub reviewed: bool,
     /// Retention passes the session over.
     pub kept: bool,
     pub note: String,
-    /// Of the last change.
-    pub time: Time,
+}
+
+impl From<Option<&Mark>> for Marked {
+    fn from(mark: Option<&Mark>) -> Self {
+        mark.map(|mark| mark.marked.clone()).unwrap_or_default()
+    }
 }
 
 /// What is not set stays as it is.
@@ -106,16 +119,12 @@ impl Marks {
             return Err(Refusal::LongNote(note.len()));
         }
         let mut all = load(&self.root)?;
-        let old = all.remove(&place.session);
-        let mark = Mark {
-            reviewed: change.reviewed.unwrap_or(old.as_ref().is_some_and(|old| old.reviewed)),
-            kept: change.kept.unwrap_or(old.as_ref().is_some_and(|old| old.kept)),
-            note: change.note.or(old.map(|old| old.note)).unwrap_or_default(),
-            time: Time::now(),
-            place,
-        };
+        let Marked { reviewed, kept: was_kept, note } = all.get(&place.session).into();
+        let (reviewed, note) = (change.reviewed.unwrap_or(reviewed), change.note.unwrap_or(note));
+        let mark =
+            Mark { place, marked: Marked { reviewed, kept: change.kept.unwrap_or(was_kept), note }, time: Time::now() };
         let dir = mark.place.dir();
-        if mark.kept && !kept_now.contains(&dir) {
+        if mark.marked.kept && !kept_now.contains(&dir) {
             admit(&kept_now.iter().chain([&dir]).map(String::as_str).collect::<Vec<_>>())?;
         }
         all.insert(mark.place.session.clone(), mark.clone());
@@ -124,7 +133,7 @@ impl Marks {
         let mut lines = to_lines(all.values())?;
         if lines.len() > FILE_BYTES {
             let mut spare: Vec<_> = all.values().filter(|mark| !is_there(&mark.place)).cloned().collect();
-            spare.sort_by_key(|mark| (!mark.note.is_empty(), mark.time));
+            spare.sort_by_key(|mark| (!mark.marked.note.is_empty(), mark.time));
             let mut excess = lines.len() - FILE_BYTES;
             for mark in spare {
                 if excess > 0 {
@@ -158,7 +167,7 @@ fn load(root: &Path) -> io::Result<All> {
 }
 
 fn kept(all: &All) -> HashSet<String> {
-    all.values().filter(|mark| mark.kept).map(|mark| mark.place.dir()).collect()
+    all.values().filter(|mark| mark.marked.kept).map(|mark| mark.place.dir()).collect()
 }
 
 #[cfg(test)]
@@ -187,7 +196,7 @@ mod tests {
                 *model = (reviewed.unwrap_or(model.0), kept.unwrap_or(model.1), note.clone().unwrap_or(model.2.clone()));
                 Marks::open(root.path()).unwrap().change(place, Change { reviewed, kept, note }, |_| Ok(())).unwrap();
             }
-            let found = load(root.path()).unwrap().into_iter().map(|(id, it)| (id, (it.reviewed, it.kept, it.note)));
+            let found = load(root.path()).unwrap().into_iter().map(|(id, it)| (id, (it.marked.reviewed, it.marked.kept, it.marked.note)));
             prop_assert_eq!(BTreeMap::from_iter(found), wanted);
         }
     }
@@ -198,7 +207,7 @@ mod tests {
         let (marks, note) = (Marks::open(root.path()).unwrap(), "x".repeat(NOTE_BYTES));
         let noted = |number| {
             let place = session(root.path(), number);
-            Mark { place, reviewed: false, kept: false, note: note.clone(), time: Time::now() }
+            Mark { place, marked: Marked { note: note.clone(), ..Marked::default() }, time: Time::now() }
         };
         let count = (FILE_BYTES / to_lines([&noted(0)]).unwrap().len()) as u64;
         marks.save(&to_lines(&Vec::from_iter((0..count).map(noted))).unwrap()).unwrap();

@@ -3,7 +3,7 @@
 use goblin::{elf, mach, pe};
 use serde::{Deserialize, Serialize};
 
-use super::feed::clip;
+use super::short::clip;
 use crate::event::for_terminal;
 
 /// Enough for any header.

@@ -22,6 +22,7 @@ pub(crate) mod question;
 pub mod request;
 pub(crate) mod rules;
 mod server;
+mod short;
 pub mod store;
 pub(crate) mod term;
 pub mod terminal;

@@ -1,10 +1,9 @@
 //! The things that are counted across sessions and connections: a credential, a client, a command, a file.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::feed::{NAME_BYTES, clip, fingerprint};
 use super::filetype::Program;
+use super::short::{NAME_BYTES, clip, fingerprint};
 use crate::event::{Text, for_terminal};
 
 /// The index holds these by their numbers: see `index::FILE`.
@@ -108,11 +107,6 @@ pub(super) fn spelled(bytes: &[u8]) -> String {
         Ok(text) => clip(text, NAME_BYTES).into(),
         Err(_) => clip(&for_terminal(bytes.get(..NAME_BYTES).unwrap_or(bytes)), NAME_BYTES).into(),
     }
-}
-
-/// A field as the visitor sent it, given its `_base64` twin.
-pub(super) fn exactly(lossy: &Text, base64: &Option<String>) -> Text {
-    base64.as_ref().and_then(|exact| BASE64_STANDARD.decode(exact).ok()).map_or_else(|| lossy.clone(), Text::from)
 }
 
 /// A term's id, as an address or JSON has it.

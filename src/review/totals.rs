@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 
 use super::request::{Bucket, Overview, Ranked};
-use super::term::{Kind, Term, exactly};
+use super::term::{Kind, Term};
 use crate::event::{Protocol, Text, Time};
 
 /// The lines of each ranking.
@@ -41,6 +41,11 @@ pub(super) struct Line {
 
 impl Line {
     pub fn term(&self) -> Option<Term> {
+        let exactly = |text: &Text, exact: &Option<String>| {
+            let mut text = text.clone();
+            text.restore(exact.as_deref());
+            text
+        };
         match self.event_type.as_str() {
             "connection.opened" => Some(Term::source(self.src_ip)),
             "client.identified" => Some(Term::new(Kind::Client, exactly(&self.version, &self.version_base64).bytes())),

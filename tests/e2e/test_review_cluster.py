@@ -160,7 +160,9 @@ def test_a_deleted_honeypots_volume_is_read_through_a_pod_that_then_goes(visited
     with background("ui", hp.name, "--kubeconfig", offline, "--port", 0, ready="Open that") as output:
         with urllib.request.urlopen(f"{output().strip()}api/sessions?user=deploy", timeout=60) as answer:
             assert [each["session"] for each in json.load(answer)["sessions"]] == [sessions["upload"].id]
-        with urllib.request.urlopen(f"{output().strip()}api/sessions/{sessions['upload'].id}/mark", timeout=60) as answer:
+        with urllib.request.urlopen(
+            f"{output().strip()}api/sessions/{sessions['upload'].id}/mark", timeout=60
+        ) as answer:
             assert "is read-only: it has no running listener" in json.load(answer)["read_only"]
         [pod] = readers(hp)
         assert [mount["readOnly"] for mount in pod["spec"]["containers"][0]["volumeMounts"]] == [True]

@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support import Evidence, Terminal, visits
+from support.page import card
 from support.reading import FIXTURE, schema, ui
 
 MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(2)</script><a href=javascript:alert(3)>\u202e"
@@ -21,10 +22,6 @@ MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(2)</script><a href=javas
 def fixture_ui():
     with ui("--dir", FIXTURE) as url:
         yield url
-
-
-def card(page, title):
-    return page.locator("section.card", has=page.get_by_role("heading", name=title, exact=True))
 
 
 def test_the_novel_session_stands_out_and_the_list_can_be_searched_by_keyboard(page, tmp_path):

@@ -16,6 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from playwright.sync_api import expect
 
 from support import Terminal, skep, until
+from support.page import card
 from support.reading import FIXTURE, background, check_against_schemas, ui
 
 
@@ -41,10 +42,6 @@ def opened(page, made):
 
 def read(made, command, *args):
     return skep(command, "--dir", made.root, made.id, *args).stdout
-
-
-def card(page, title):
-    return page.locator("section.card", has=page.get_by_role("heading", name=title, exact=True))
 
 
 def copied_link(page):

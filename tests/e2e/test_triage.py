@@ -52,7 +52,9 @@ def night(module_honeypots):
         with pytest.raises(paramiko.AuthenticationException):
             hp.paramiko("oracle", password, source=GUESSER)
     hp.ssh("uname -a", source=OLD, password="old")
-    made["rare"] = visit(hp, "looking", "echo just looking at 203.0.113.9", "crontab -l", "cat /etc/passwd", source=MONITOR)
+    made["rare"] = visit(
+        hp, "looking", "echo just looking at 203.0.113.9", "crontab -l", "cat /etc/passwd", source=MONITOR
+    )
     key = paramiko.ECDSAKey.generate()
     made["bot"] = visit(
         hp,
@@ -70,7 +72,9 @@ def night(module_honeypots):
     made["reader"] = visit(hp, "/root/.env", "cat /root/.env", source=THIEF)
     stolen = made["reader"].printed[0].strip().removeprefix("KEY=")
     made["user"] = visit(hp, "stolen", "echo stolen", source=THIEF, user="deploy", password=stolen)
-    made["dropper"] = visit(hp, "first-drop", "echo first-drop", upload={"/tmp/notes.txt": ELF, "/tmp/a": SCRIPT}, source=BOT)
+    made["dropper"] = visit(
+        hp, "first-drop", "echo first-drop", upload={"/tmp/notes.txt": ELF, "/tmp/a": SCRIPT}, source=BOT
+    )
     made["copycat"] = visit(hp, "second-drop", "echo second-drop", upload={"/tmp/.x": ELF}, source=BOT)
     with hp.paramiko(source=PERSON) as client:
         terminal = Terminal(client)
@@ -118,7 +122,9 @@ def test_every_credential_is_listed_and_two_that_differ_in_a_stray_byte_stay_two
     assert (old["accepted"], old["sessions"], old["new"]) == (1, 1, False) and old["first_seen"] < night.since
     assert [row["sessions"] for row in ask(night, "logins") if row["fingerprint"]] == [1]
     each = ask(night, "logins", "--each")
-    journal = [event for event in night.hp.evidence.journal() if event["event_type"] in ("login.accepted", "login.refused")]
+    journal = [
+        event for event in night.hp.evidence.journal() if event["event_type"] in ("login.accepted", "login.refused")
+    ]
     assert [row["time"] for row in each] == [event["time"] for event in reversed(journal)]
     assert each[-1]["session"] == night.yesterday_id and "tiger" in night.hp.skep("logins", "--each").stdout
 
@@ -171,7 +177,9 @@ def test_what_is_new_leaves_out_what_was_seen_before_the_period(night):
 
 def test_each_tag_has_its_technique_and_the_event_that_earned_it(night):
     tags = {row["session"]: row["tags"] for row in ask(night, "sessions")}
-    assert [(tag["tag"], tag["technique"]) for tag in sorted(tags[night.bot_id], key=lambda tag: tag["event"]["time"])] == [
+    assert [
+        (tag["tag"], tag["technique"]) for tag in sorted(tags[night.bot_id], key=lambda tag: tag["event"]["time"])
+    ] == [
         ("surveyed", "T1082"),
         ("planted-key", "T1098.004"),
         ("changed-password", "T1098"),
@@ -183,7 +191,9 @@ def test_each_tag_has_its_technique_and_the_event_that_earned_it(night):
     assert [[tag["tag"] for tag in tags[each]] for each in others] == [["read-bait"], ["used-bait"], ["returned"], []]
     for session in night.hp.evidence.sessions():
         for cause in (tag["event"] for tag in tags[session.id]):
-            assert session.events(cause["event_type"], connection=cause["connection"], seq=cause["seq"], time=cause["time"])
+            assert session.events(
+                cause["event_type"], connection=cause["connection"], seq=cause["seq"], time=cause["time"]
+            )
     assert ids(night, "--tag", "t1098", "--tag", "surveyed") == [night.bot_id]
     assert re.search(r"planted-key +T1098\.004 .*authorized_keys", night.hp.skep("show", night.bot_id).stdout)
     assert "choose from surveyed, planted-key" in night.hp.skep("sessions", "--tag", "planted", check=False).stderr
@@ -224,7 +234,12 @@ def test_files_are_grouped_by_hash_and_read_safely(night):
 
     where = (night.hp.name, "-n", night.hp.namespace)
     shown = on_terminal("cat", *where, name[:10], NO_COLOR="1")
-    assert "00000000: 7f45 4c46" in shown and "connect to c2.test" in shown and "\x1b]" not in shown and "\x07" not in shown
+    assert (
+        "00000000: 7f45 4c46" in shown
+        and "connect to c2.test" in shown
+        and "\x1b]" not in shown
+        and "\x07" not in shown
+    )
     script = night.hp.skep("cat", hashlib.sha256(SCRIPT).hexdigest()).stdout
     assert script == "#!/bin/sh\necho '\\x1b[2J<b>harmless'\n"
     assert "no file's hash starts with" in night.hp.skep("cat", "0" * 20, check=False).stderr
@@ -240,7 +255,9 @@ def test_marks_leave_the_seal_alone_outlast_the_listener_and_go_into_an_export(n
     hp.wait_ready()
     assert set(ids(night)) - set(ids(night, "--unreviewed")) == set(ids(night, "--kept")) == {night.person_id}
     assert "red team" in hp.skep("show", night.person_id).stdout
-    assert {file.name: file.read_bytes() for file in folder.iterdir()} == before and ask(night, "verify")["intact"] == 10
+    assert {file.name: file.read_bytes() for file in folder.iterdir()} == before and ask(night, "verify")[
+        "intact"
+    ] == 10
 
     copy = tmp_path / "kept.tar.gz"
     hp.skep("export", "--kept", "--format", "archive", "--file", copy)
@@ -254,7 +271,7 @@ def test_marks_leave_the_seal_alone_outlast_the_listener_and_go_into_an_export(n
 @pytest.mark.parametrize("settings", [{}, {"PIPELINING": "1", "BECOME": "1"}], ids=["uploaded", "piped to root"])
 def test_two_runs_of_ansibles_ping_are_one_script_and_another_module_is_another(hp, marker, tmp_path, settings):
     runs = [("ping",), ("ping",), ("stat", "-a", "path=/")]
-    for source, module in zip(SOURCES, runs):
+    for source, module in zip(SOURCES[:3], runs, strict=True):
         ansible("ansible", hp, tmp_path, "all", "-m", *module, source=source, user=marker, **settings)
     until(lambda: [each.is_sealed for each in hp.evidence.sessions(marker)] == [True] * 3, "three seals")
     stat, second, first = json.loads(hp.skep("sessions", "--user", marker, "-o", "json").stdout)

@@ -74,7 +74,8 @@ def counts(page, selector="main a.count"):
 
 
 @pytest.mark.parametrize(
-    "place", ["", "?since=24h", "new", "sources?source=192.0.2.0/24", "logins?user=root&since=2d", "clients", "files?since=5h"]
+    "place",
+    ["", "?since=24h", "new", "sources?source=192.0.2.0/24", "logins?user=root&since=2d", "clients", "files?since=5h"],
 )
 def test_every_count_opens_exactly_what_it_counted(page, busy, place):
     go(page, f"{busy}#/{place}")
@@ -231,7 +232,7 @@ def test_a_live_listener_is_followed_across_a_restart_and_takes_marks_only_from_
         page.locator("tbody a").click()
         card(page, "Triage").get_by_role("link", name="nproc").click()
         expect(card(page, "Triage")).to_contain_text("ATT&CK T1082")
-        expect(page.locator(".timeline .target")).to_contain_text("nproc")
+        expect(page.locator(".timeline li[aria-current]")).to_contain_text("nproc")
         page.get_by_label("Note").fill("")
         page.keyboard.type("ours, <b>says</b> Sam")
         for control in (page.get_by_role("button", name="Save note"), page.get_by_label("Reviewed")):

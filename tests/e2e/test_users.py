@@ -8,7 +8,6 @@ import pytest
 
 from support import Terminal, output, run
 from support.ansible import ansible
-from support.honeypot import SSH_OPTIONS
 from support.mcp import Mcp
 
 

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use super::filters::Filters;
 use super::source::{Id, Reading, Source};
 use super::{Listed, groups, print};
-use crate::event::{Body, Capture, Event};
+use crate::event::{Body, Capture, Event, for_terminal};
 use crate::evidence::hash::is_sha256;
 use crate::review::client::Client;
 use crate::review::describe::size;
@@ -51,7 +51,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let progress = print::Progress::spinner("Searching");
         let (client, filter) = args.filters.apply(&reading)?;
         let hash = filter.hash.clone().unwrap_or_default().to_ascii_lowercase();
-        let mut events: Vec<_> = client.events(filter, &["file.captured"])?.collect::<Result<_, _>>()?;
+        let mut events: Vec<_> = client
+            .events(filter, &["file.captured"])?
+            .map(|event| event.map(Event::with_exact_bytes))
+            .collect::<Result<_, _>>()?;
         events.retain(|event| capture(event).is_some_and(|file| file.sha256.starts_with(&hash)));
         drop(progress);
         if let Some(dir) = &args.fetch {
@@ -84,7 +87,7 @@ fn table(events: &[Event], is_wide: bool) -> anyhow::Result<()> {
             size(file.size) + if file.truncated { " (cut)" } else { "" },
             file.via.as_str().into(),
             file.file_type.clone(),
-            file.path.lossy().into(),
+            for_terminal(file.path.bytes()),
         ];
         Some((event.origin.sensor(), cells))
     });

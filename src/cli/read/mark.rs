@@ -43,7 +43,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         if args.output.is_json() {
             return print::json(&mut out, &mark);
         }
-        let state = print::mark(mark.reviewed, mark.kept, &mark.note).unwrap_or_else(|| "no mark".into());
+        let state = print::mark(&mark.marked).unwrap_or_else(|| "no mark".into());
         Ok(writeln!(out, "{}", print::safe(&format!("{}: {state}", mark.place.session)))?)
     };
     args.source.read(Id::Needed, mark).await

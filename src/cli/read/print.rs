@@ -9,6 +9,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::event::{Time, for_terminal, inert};
+use crate::evidence::marks::Marked;
 use crate::review::describe::Tone;
 
 pub fn stdout() -> BufWriter<StdoutLock<'static>> {
@@ -43,7 +44,7 @@ pub fn time(time: Time) -> String {
 }
 
 /// `None` where nothing is marked.
-pub fn mark(reviewed: bool, kept: bool, note: &str) -> Option<String> {
+pub fn mark(Marked { reviewed, kept, note }: &Marked) -> Option<String> {
     let note = (!note.is_empty()).then(|| format!("\"{note}\""));
     let parts: Vec<_> =
         [reviewed.then_some("reviewed"), kept.then_some("kept"), note.as_deref()].into_iter().flatten().collect();

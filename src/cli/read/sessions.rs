@@ -59,10 +59,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
 fn triage(sessions: &[Row<Assessed>], is_wide: bool) -> anyhow::Result<()> {
     let rows = sessions.iter().map(|row| {
-        let (summary, Assessment { interest, reasons, reviewed, kept, note, .. }) =
-            (&row.item.listed.summary, &row.item.assessment);
+        let (summary, Assessment { interest, reasons, marked, .. }) = (&row.item.listed.summary, &row.item.assessment);
         let why = reasons.iter().map(|it| it.reason.as_str()).collect::<Vec<_>>().join(", ");
-        let mark = print::mark(*reviewed, *kept, note).unwrap_or_else(|| "-".into());
+        let mark = print::mark(marked).unwrap_or_else(|| "-".into());
         let mark = console::truncate_str(&print::safe(&mark), 32, "…").into();
         let (started, source) = (print::time(summary.started), summary.src_ip.to_string());
         (row.name(), [summary.session.clone(), started, source, interest.to_string(), why, mark, commands(summary)])

@@ -11,9 +11,11 @@ use super::source::{Id, Reading, Source};
 use crate::event::{Body, for_terminal};
 use crate::evidence::format::{Change, ChangeKind, Indicators};
 use crate::review::describe::{self, Tone, cut_short, duration, outcome, short};
+use crate::review::rules::Tag;
 use crate::review::timeline::agent::Agent;
 use crate::review::timeline::outline::{Kind, Outline, Row};
 use crate::review::timeline::{self, Item, Run, Timeline};
+use crate::review::view::Annotations;
 
 /// Of each command's input, and of its output.
 const EXCERPT_BYTES: usize = 64 * 1024;
@@ -44,15 +46,25 @@ pub struct Args {
     source: Source,
 }
 
+#[derive(serde::Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    session: Timeline,
+    #[serde(flatten)]
+    annotations: Annotations,
+}
+
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let (bytes, lines) = if args.full { (usize::MAX, usize::MAX) } else { (EXCERPT_BYTES, EXCERPT_LINES) };
     let show = move |reading: Reading| {
         let progress = print::Progress::spinner("Reading");
-        let session = timeline::load(&reading.client, &reading.place()?, bytes)?;
+        let place = reading.place()?;
+        let (session, annotations) =
+            (timeline::load(&reading.client, &place, bytes)?, reading.view.annotations(&place)?);
         drop(progress);
         let out = &mut print::stdout();
         if args.output.is_json() {
-            print::json(out, &session)?;
+            print::json(out, &Shown { session, annotations })?;
         } else {
             let outline = Outline::of(&session);
             let is_wanted = |row: &&Row| match row.kind {
@@ -64,6 +76,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             let folding = Folding { is_on: !args.full && args.kind.is_empty() };
             header(out, &session)?;
             agent(out, &outline.agent)?;
+            annotated(out, &annotations)?;
             writeln!(out)?;
             for stretch in rows.split_inclusive(|row| row.item.description.tone == Tone::Command) {
                 events(out, stretch, folding, lines)?;
@@ -122,6 +135,20 @@ fn agent(out: &mut dyn Write, Agent { user_agents, credentials, clipped }: &Agen
     credentials.iter().try_for_each(|credential| writeln!(out, "Credential: {credential}"))?;
     if *clipped {
         writeln!(out, "{}", toned(Tone::Quiet, "There are more; -o json has every request's headers."))?;
+    }
+    Ok(())
+}
+
+fn annotated(out: &mut dyn Write, Annotations { tags, marked }: &Annotations) -> io::Result<()> {
+    print::mark(marked).iter().try_for_each(|mark| writeln!(out, "Marked: {}", safe(mark)))?;
+    if !tags.is_empty() {
+        writeln!(out, "\n{}", toned(Tone::Command, "Tags"))?;
+    }
+    for Tag { tag, technique, event, .. } in tags {
+        let (name, time) =
+            (format!("{tag:16}  {:9}", technique.as_deref().unwrap_or("-")), event.time.0.strftime("%H:%M:%S"));
+        let cause = console::truncate_str(&safe(&event.text), 80, "…").into_owned();
+        writeln!(out, "  {}  {}  {cause}", safe(&name), toned(Tone::Quiet, time))?;
     }
     Ok(())
 }

@@ -4,8 +4,8 @@ use rusqlite::Connection;
 
 use super::Index;
 use crate::review::client::Client;
-use crate::review::feed::{clip, fingerprint};
 use crate::review::rules::Rules;
+use crate::review::short::{clip, fingerprint};
 
 /// A namespace, a slash and a name.
 const HONEYPOT_BYTES: usize = 127;

@@ -7,8 +7,9 @@ use rusqlite::params;
 use super::intake::Intake;
 use crate::event::Protocol;
 use crate::review::Result;
-use crate::review::feed::{Feed, clip, fingerprint};
+use crate::review::feed::Feed;
 use crate::review::paging::number;
+use crate::review::short::{clip, fingerprint};
 use crate::review::term::Term;
 use crate::review::totals::Line;
 

@@ -8,12 +8,13 @@ use super::scope::Scope;
 use super::{protocol, terms};
 use crate::evidence::marks::{self, Mark};
 use crate::review::Result;
-use crate::review::feed::{FIELD_BYTES, Pick, clip};
+use crate::review::feed::Pick;
 use crate::review::interest::Novelty;
 use crate::review::matcher::Matcher;
 use crate::review::paging::{Found, Key};
 use crate::review::question::Narrowing;
 use crate::review::rules::is_called;
+use crate::review::short::{FIELD_BYTES, clip};
 use crate::review::term::Kind;
 
 const KEY: &str = "row, first, started, script, ended, captures";
@@ -99,6 +100,6 @@ fn has_conduct(row: &Row, narrowing: &Narrowing, mark: Option<&Mark>) -> rusqlit
     let (tags, is_sealed) = (row.get_ref(15)?.as_str()?, row.get::<_, bool>(16)?);
     Ok(narrowing.tags().all(|wanted| tags.split(' ').any(|tag| is_called(tag, wanted)))
         && !(narrowing.open && is_sealed)
-        && !(narrowing.unreviewed && mark.is_some_and(|mark| mark.reviewed))
-        && (!narrowing.kept || mark.is_some_and(|mark| mark.kept)))
+        && !(narrowing.unreviewed && mark.is_some_and(|mark| mark.marked.reviewed))
+        && (!narrowing.kept || mark.is_some_and(|mark| mark.marked.kept)))
 }

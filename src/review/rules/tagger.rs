@@ -4,10 +4,10 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Condition, Rule, Rules};
+use super::rule::{Condition, Rule};
 use crate::event::describe::describe;
 use crate::event::{Event, Time};
-use crate::review::feed::{NAME_BYTES, clip};
+use crate::review::short::{NAME_BYTES, clip};
 use crate::review::{Error, Result};
 
 /// What `{run}` stands for: where a shell starts a command, and what may stand before the program's name.
@@ -84,7 +84,7 @@ struct Ready {
 pub(in crate::review) struct Compiled(Vec<Ready>);
 
 impl Compiled {
-    pub fn new(rules: &Rules) -> Result<Self> {
+    pub(super) fn new(rules: &[Rule]) -> Result<Self> {
         let ready = |rule: &Rule| {
             let tests = |conditions: &[Condition]| {
                 let tests = conditions.iter().map(Test::new).collect::<Result<_, _>>();
@@ -92,7 +92,7 @@ impl Compiled {
             };
             Ok(Ready { after: tests(&rule.after)?, when: tests(&rule.when)?, rule: rule.clone() })
         };
-        rules.0.iter().map(ready).collect::<Result<_>>().map(Self)
+        rules.iter().map(ready).collect::<Result<_>>().map(Self)
     }
 
     pub fn tagger(&self) -> Tagger<'_> {
@@ -128,7 +128,7 @@ impl Tagger<'_> {
 }
 
 fn cause(event: &Value) -> Option<Cause> {
-    let event = Event::deserialize(event).ok()?;
+    let event = Event::deserialize(event).ok()?.with_exact_bytes();
     let (text, connection) = (describe(&event).text, clip(&event.origin.connection, NAME_BYTES).into());
     let (event_type, text) = (event.body.event_type().into(), clip(&text, NAME_BYTES).into());
     Some(Cause { time: event.time, event_type, connection, seq: event.seq, text })

@@ -1,6 +1,6 @@
 //! What Skep's own rules tag and leave alone, and what an owner is told of a slip in theirs.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::event::{Body, Origin};
@@ -19,7 +19,7 @@ fn typed(command: &str) -> Value {
 }
 
 fn compiled(yaml: &str) -> Compiled {
-    Compiled::new(&Rules::with(yaml).unwrap()).unwrap()
+    Rules::with(yaml).unwrap().compiled().unwrap()
 }
 
 #[test]

@@ -13,11 +13,12 @@ use super::summary::{study, summarise};
 use crate::evidence::format::SESSIONS;
 use crate::evidence::read::{Place, Volume};
 use crate::recorder::tripwires::readings;
-use crate::review::feed::{Digested, Pick, Stamped, Texts, fingerprint};
+use crate::review::feed::{Digested, Pick, Stamped, Texts};
 use crate::review::filter::Filter;
 use crate::review::matcher::{Matcher, Part};
 use crate::review::paging::number;
 use crate::review::rules::{Compiled, Rules};
+use crate::review::short::fingerprint;
 use crate::review::{Result, write_line};
 
 /// The bytes of one session that an index holds for searches.
@@ -71,7 +72,7 @@ pub fn day(volume: &Volume, date: Date, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn digests(volume: &Volume, date: Date, ids: &[u64], rules: &Rules, out: &mut dyn Write) -> Result<()> {
-    let rules = Compiled::new(rules)?;
+    let rules = rules.compiled()?;
     write_each(volume, ids, out, |id, out| digest(volume, &Place::of(date, *id), &rules, out))
 }
 

@@ -11,11 +11,12 @@ use crate::evidence::read::{Place, Volume};
 use crate::recorder::tally::SEARCHED;
 use crate::recorder::tripwires::readings;
 use crate::review::Result;
-use crate::review::feed::{Conduct, Digest, FIELD_BYTES, Texts, clip};
+use crate::review::feed::{Conduct, Digest, Texts};
 use crate::review::matcher::Part;
 use crate::review::request::{NamedFile, Summary};
 use crate::review::rules::{Compiled, Tagger};
-use crate::review::term::{FileFacts, Kind, Term, exactly};
+use crate::review::short::{FIELD_BYTES, clip};
+use crate::review::term::{FileFacts, Kind, Term};
 
 /// The bytes that a summary keeps of each of: commands, input, files, indicators.
 const ROOM: usize = 4096;
@@ -131,29 +132,31 @@ impl Reader<'_> {
             && let Ok(event) = serde_json::from_slice::<Event>(line)
         {
             self.first.get_or_insert(event.time);
-            self.event(event);
+            self.event(event.with_exact_bytes().body);
         }
     }
 
-    fn event(&mut self, Event { body, exact, .. }: Event) {
+    fn event(&mut self, body: Body) {
         let Self { summary, see, .. } = self;
         match body {
             Body::CommandStarted { command, .. } => {
                 summary.counts.commands += 1;
-                self.command(&exactly(&command, &exact.command_base64));
+                self.command(&command);
             }
             Body::SandboxRefused { command, .. } => {
                 self.was_refused = true;
                 command.into_iter().for_each(|command| self.command(&command.into()));
             }
             Body::ClientIdentified(client) => {
-                see(Part::Term(&Term::new(Kind::Client, exactly(&client.version, &exact.version_base64).bytes())));
+                see(Part::Term(&Term::new(Kind::Client, client.version.bytes())));
             }
             Body::LoginAccepted(login) => {
-                let password = login.password.as_ref().map(|password| exactly(password, &exact.password_base64));
-                let username = exactly(&login.username, &exact.username_base64);
-                see(Part::Term(&Term::credential(&username, password.as_ref(), login.fingerprint.as_deref())));
-                let kept = password.map(|password| clip(&password.lossy(), FIELD_BYTES).into());
+                see(Part::Term(&Term::credential(
+                    &login.username,
+                    login.password.as_ref(),
+                    login.fingerprint.as_deref(),
+                )));
+                let kept = login.password.as_ref().map(|password| clip(&password.lossy(), FIELD_BYTES).into());
                 summary.password = summary.password.take().or(kept);
                 self.sent(Body::LoginAccepted(login));
             }
@@ -163,9 +166,7 @@ impl Reader<'_> {
                     .for_each(|text| see(Part::Other(&String::from_utf8_lossy(&text))));
                 self.command(&format!("{} {}", call.tool, call.arguments).into());
             }
-            Body::FileCaptured(capture) => {
-                self.capture(Capture { path: exactly(&capture.path, &exact.path_base64), ..capture });
-            }
+            Body::FileCaptured(capture) => self.capture(capture),
             Body::BaitRead { .. } => summary.counts.bait_reads += 1,
             Body::NetworkAttempted { count, .. } | Body::NetworkAnswered { count, .. } => {
                 summary.counts.network_attempts += u64::from(count);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Member, Narrowing, View};
 use crate::evidence::hash::is_sha256;
-use crate::evidence::marks;
+use crate::evidence::marks::{self, Marked};
 use crate::evidence::read::Place;
 use crate::review::feed::Feed;
 use crate::review::filter::{Filter, hex_prefix, id_range, the_one};
@@ -38,9 +38,8 @@ pub(crate) struct Assessment {
     /// The sum of the reasons' points.
     pub interest: u32,
     pub reasons: Vec<Reason>,
-    pub reviewed: bool,
-    pub kept: bool,
-    pub note: String,
+    #[serde(flatten)]
+    pub marked: Marked,
     #[serde(flatten)]
     pub location: Location,
     /// In a list of scripts: how many of the sessions that meet the filters ran this one.
@@ -69,14 +68,11 @@ impl View {
             let (heading, entries) = self.pager.page(entries, id, page, narrowing.snapshot.as_deref());
             let mut rows = entries.into_iter().map(|Entry { key, seen, matching }| {
                 let (summary, conduct) = scope.summary(key.at.row)?;
-                let mark = marks.get(&summary.session);
                 let assessment = Assessment {
                     interest: interest(&key.at, seen),
                     reasons: reasons(&conduct, key.at.novelty, seen),
                     tags: conduct.tags,
-                    reviewed: mark.is_some_and(|mark| mark.reviewed),
-                    kept: mark.is_some_and(|mark| mark.kept),
-                    note: mark.map(|mark| mark.note.clone()).unwrap_or_default(),
+                    marked: marks.get(&summary.session).into(),
                     location: self.atlas.locate(summary.src_ip),
                     script_matches: is_of_scripts.then_some(matching),
                 };
@@ -119,8 +115,12 @@ impl View {
         Ok(found)
     }
 
-    pub(super) fn locate(&self, prefix: &str) -> Result<Place> {
-        self.find(prefix).map(|(_, place)| place)
+    /// [`View::find`], for which a single volume needs no index.
+    pub(super) fn home_of(&self, prefix: &str) -> Result<(&Member, Place)> {
+        match self.members.only().filter(|only| !only.is_archive()) {
+            Some(only) => Ok((only, only.client.locate(prefix)?)),
+            None => self.find(prefix),
+        }
     }
 
     /// The one capture whose hash starts so.

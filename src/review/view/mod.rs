@@ -20,6 +20,7 @@ use std::sync::OnceLock;
 
 pub(crate) use groups::{Group, Listing};
 pub(crate) use lists::{Assessed, Assessment};
+pub(crate) use marks::Annotations;
 pub(crate) use members::{Member, Members, Observer};
 pub(crate) use sightings::Sighting;
 pub(crate) use subject::Subject;
@@ -71,8 +72,7 @@ impl View {
     pub(super) fn answer(&self, narrowing: &Narrowing, request: Request, out: &mut dyn Write) -> Result<()> {
         let only = self.members.only();
         match (&request, only) {
-            (Request::Locate { .. }, Some(only)) if !only.is_archive() => relay(only, request, out),
-            (Request::Locate { prefix }, _) => write_line(out, &self.locate(prefix)?),
+            (Request::Locate { prefix }, _) => write_line(out, &self.home_of(prefix)?.1),
             (Request::File { .. } | Request::Excerpts { .. }, Some(only)) => relay(only, request, out),
             (Request::File { path }, _) if !path.starts_with(SESSIONS) => self.relay_first(request, out),
             (Request::File { path }, _) => {

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use crate::event::Time;
 use crate::review::Result;
-use crate::review::feed::clip;
 use crate::review::filetype::Program;
 use crate::review::filter::Filter;
 use crate::review::index::census::Seen;
 use crate::review::index::scope::{At, Scope};
+use crate::review::short::clip;
 use crate::review::term::{FileFacts, Kind, Term, id_text};
 
 /// Of one file: how many of its names are told apart, and how many are shown.

@@ -37,10 +37,10 @@ macro_rules! page {
 }
 
 const PAGE: &[(&str, &str)] = page! {
-    "session.css" "session.js" "player.js" "timeline.js" "entry.js" "findings.js" "redraw.js" "exact.js"
-
-    "index.html" "icon.svg" "base.css" "views.css" "app.js" "dom.js" "live.js" "filters.js" "list.js" "tables.js"
-    "overview.js" "news.js" "file.js" "assessment.js" "cells.js" "triage.css"
+    "index.html" "icon.svg" "base.css" "views.css" "session.css" "triage.css"
+    "app.js" "dom.js" "redraw.js" "live.js" "exact.js" "filters.js" "cells.js"
+    "overview.js" "news.js" "list.js" "tables.js" "file.js"
+    "session.js" "player.js" "timeline.js" "entry.js" "findings.js" "assessment.js"
 };
 
 /// `title` names the evidence on the page.

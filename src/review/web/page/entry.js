@@ -1,12 +1,14 @@
 // What a row of the timeline says about one event.
 
-import { duration, h, number, size } from "./dom.js";
+import { duration, h, link, number, size } from "./dom.js";
 import { exact } from "./exact.js";
 
 const FOLDED_LINES = 12;
 
-export const download = (sha256) =>
-  h("a.hash", { href: `api/files/${encodeURIComponent(sha256)}`, download: true, title: `Download ${sha256}` }, `↓ ${sha256.slice(0, 12)}`);
+/** Links to read a capture in the page, and to save it. */
+export const stored = (sha256) => h("span.hash",
+  h("a", { href: link(`/files/${encodeURIComponent(sha256)}`), title: "Read it here" }, `Read ${sha256.slice(0, 12)}`), " ",
+  h("a", { href: `api/files/${encodeURIComponent(sha256)}`, download: true, title: `Download ${sha256}` }, "↓"));
 
 /** For a capture or a change of which only the start is stored. */
 export const cutShort = (file) =>
@@ -19,9 +21,9 @@ const requestLine = (request) => request.event_type === "mcp.request" && `${requ
 export function entry(item, { key, request, unfolded, replay }) {
   switch (item.event_type) {
     case "file.captured":
-      return [h("code", exact(item, "path")), " ", h("span.quiet.aside", `${size(item.size)}, by ${item.via}`), " ", download(item.sha256), " ", cutShort(item)];
+      return [h("code", exact(item, "path")), " ", h("span.quiet.aside", `${size(item.size)}, by ${item.via}`), " ", stored(item.sha256), " ", cutShort(item)];
     case "http.requested":
-      return [h("code", item.text), " ", item.answered_by === "site" && item.response_sha256 && download(item.response_sha256), headers(item)];
+      return [h("code", item.text), " ", item.answered_by === "site" && item.response_sha256 && stored(item.response_sha256), headers(item)];
     case "mcp.request":
       return [h("code", item.text), headers(item)];
     case "command.started":

@@ -1,7 +1,7 @@
 // The cards of what a visit left: its changes, its files and its indicators.
 
 import { card, copyButton, h, link, safe, size } from "./dom.js";
-import { cutShort, download } from "./entry.js";
+import { cutShort, stored } from "./entry.js";
 import { exact } from "./exact.js";
 
 const FIRST_CHANGES = 20;
@@ -16,7 +16,7 @@ export function changes({ changes: all, sealed }, unfolded) {
   const diff = (text) => h("pre.diff", text.replace(/^--- .*\n\+\+\+ .*\n/, "").trimEnd().split("\n").map((line) => h(`span.${kinds[line[0]] ?? "same"}`, line)));
   const row = (change) =>
     h("li", h("p", h(`span.tag.${change.change}`, change.change), h("code", exact(change, "path"), change.target != null && ` → ${change.target}`),
-      h("span.quiet", `${change.kind}, ${change.access}`), cutShort(change), change.sha256 && download(change.sha256)),
+      h("span.quiet", `${change.kind}, ${change.access}`), cutShort(change), change.sha256 && stored(change.sha256)),
     change.diff && diff(change.diff));
   const [first, more] = unfolded.cut("changes", all.toSorted((one, other) => ORDER.indexOf(one.change) - ORDER.indexOf(other.change)), FIRST_CHANGES);
   return card("Changes at the end", null, all.length ? [h("ol.changes", first.map(row)), more] : h("p.none", "The box was left as it was found."));
@@ -26,7 +26,7 @@ export function files({ timeline }, unfolded) {
   const captures = timeline.filter((item) => item.event_type === "file.captured");
   const row = (file) =>
     h("li", { "data-key": `${file.connection}-${file.seq}` }, h("code", file.path === "-" ? "piped input" : exact(file, "path")),
-      h("p.about", download(file.sha256), h("span", size(file.size)), h("span", file.file_type), cutShort(file),
+      h("p.about", stored(file.sha256), h("span", size(file.size)), h("span", file.file_type), cutShort(file),
         h("a", { href: link("/sessions", { hash: file.sha256 }) }, "Sessions with it")));
   const [first, more] = unfolded.cut("files", captures, FIRST_FILES);
   return captures.length > 0 && card("Files", h("span.quiet", "may be malware"), h("ul.files", first.map(row)), more);

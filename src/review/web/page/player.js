@@ -1,6 +1,6 @@
 // Plays a replay. The server has run the emulator, so a moment holds only lines of text with their looks.
 
-import { fill, h } from "./dom.js";
+import { fill, h, isTyping } from "./dom.js";
 
 const LONGEST_PAUSE = 1500;
 /** In pixels: the cursor's own line, and the padding around the screen. */
@@ -189,8 +189,7 @@ export class Player {
   }
 
   key(event) {
-    const typing = event.target.matches("input:not([type=range], [type=checkbox]), select");
-    if (typing || this.element.hidden || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (isTyping(event) || this.element.hidden) return;
     const stride = Math.min(5000, Math.ceil(this.length / 10));
     // On the screen itself, the arrows scroll what is too wide.
     const scrolls = event.target === this.glass && this.glass.scrollWidth > this.glass.clientWidth;

@@ -7,7 +7,10 @@ import { fill, h, number } from "./dom.js";
  * `data-key`, or else by their classes and order, so one whose listener is about a certain thing needs a key.
  */
 export function redraw(element, ...children) {
+  const focused = document.activeElement;
   syncChildren(element, fill(h("div"), children));
+  // A row that has changed its place has lost the focus.
+  if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
   return element;
 }
 
@@ -33,7 +36,11 @@ function sync(shown, wanted) {
     return shown;
   }
   for (const name of shown.getAttributeNames()) if (name !== "open" && !wanted.hasAttribute(name)) shown.removeAttribute(name);
-  for (const { name, value } of wanted.attributes) if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  for (const { name, value } of [...wanted.attributes].filter(({ name, value }) => shown.getAttribute(name) !== value)) {
+    // The page's policy forbids a style as an attribute.
+    if (name === "style") shown.style.cssText = value;
+    else shown.setAttribute(name, value);
+  }
   syncChildren(shown, wanted);
   return shown;
 }

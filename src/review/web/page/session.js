@@ -1,8 +1,10 @@
 // One session: who came, and the places of its replay, timeline and findings. While it is open, the page follows it.
 
-import { ask, between, card, copyButton, dateTime, duration, exportLinks, h, keepFresh, link, plural } from "./dom.js";
+import { Assessment } from "./assessment.js";
+import { ask, between, card, copyButton, dateTime, duration, exportLinks, h, link, plural } from "./dom.js";
 import { exact } from "./exact.js";
 import { changes, files, indicators } from "./findings.js";
+import { keepFresh } from "./live.js";
 import { Player } from "./player.js";
 import { redraw, Unfolded } from "./redraw.js";
 import { Timeline } from "./timeline.js";
@@ -15,6 +17,7 @@ export async function session(prefix, query, signal) {
   const address = new Address(`/sessions/${id}`, query, signal);
   const player = new Player(signal, (at) => address.change({ at, command: null }));
   const timeline = new Timeline(address, replayFrom);
+  const assessment = new Assessment(id, signal);
   const unfolded = new Unfolded(drawCards);
   const [heading, visitor, found, captured, left] = ["div.heading", "div", "div", "div", "div"].map((each) => h(each));
 
@@ -34,7 +37,7 @@ export async function session(prefix, query, signal) {
     redraw(heading, h("h1", "Session ", h("code", id)), visit.sealed ? h("span.tag", "sealed") : h("span.tag.live", "open"),
       h("span.actions", copyButton("Copy link", currentLink),
         exportLinks([["archive", "Archive"], ["stix", "STIX"], ["jsonl", "JSONL"], ...(replay.moments.length ? [["asciicast", "Asciicast"]] : [])], { id })));
-    redraw(visitor, card("Visitor", null, h("dl.facts", about(visit), h("dt", "Script"), h("dd", { "data-key": "script" }, script(kin)))));
+    redraw(visitor, card("Visitor", null, h("dl.facts", about(visit, kin), h("dt", "Script"), h("dd", { "data-key": "script" }, script(kin)))));
     redraw(found, indicators(() => visit.metadata.indicators, unfolded));
     redraw(captured, files(visit, unfolded));
     redraw(left, changes(visit, unfolded));
@@ -47,7 +50,7 @@ export async function session(prefix, query, signal) {
   }
 
   async function drawKin() {
-    kin = await ask("sessions", { id }, signal).then(({ sessions }) => sessions[0] ?? {}, () => "unknown");
+    kin = await assessment.load().catch(() => "unknown");
     drawCards();
   }
 
@@ -56,6 +59,11 @@ export async function session(prefix, query, signal) {
   if (query.at) player.seekTime(Number(query.at));
   else if (query.command) player.seekCommand(Number(query.command));
   whenShown(heading, signal, () => timeline.scrollToTarget());
+  // Another analyst may mark it, and others may run its script.
+  keepFresh(signal, 10e3, async () => {
+    kin = await assessment.load();
+    drawCards();
+  });
   if (!visit.sealed) {
     const state = () => JSON.stringify([visit, replay.moments.length, replay.moments.at(-1)]);
     keepFresh(signal, 700, async () => {
@@ -68,7 +76,7 @@ export async function session(prefix, query, signal) {
   }
   return [heading, h("div.session",
     h("div.stack", player.element, timeline.element, left),
-    h("aside.stack", visitor, found, captured))];
+    h("aside.stack", assessment.element, visitor, found, captured))];
 }
 
 /** The page's address. A change of it builds no new view, and adds nothing to the browser's history. */
@@ -83,7 +91,7 @@ class Address {
 
   change(changes) {
     this.query = { ...this.query, ...changes };
-    if (!this.signal.aborted) history.replaceState(null, "", this.link(this.query));
+    if (!this.signal.aborted) history.replaceState(history.state, "", this.link(this.query));
   }
 }
 
@@ -100,7 +108,7 @@ function script(kin) {
   return seen ? h("span.tag.novel", "seen once") : "none";
 }
 
-function about({ metadata, timeline, agent }) {
+function about({ metadata, timeline, agent }, { country, asn, network }) {
   const login = timeline.find((item) => item.event_type === "login.accepted");
   const sessions = (text, filter) => text && h("a", { href: link("/sessions", filter) }, h("code", text));
   const code = (text) => text != null && h("code", text);
@@ -108,6 +116,7 @@ function about({ metadata, timeline, agent }) {
   const password = login && exact(login, "password");
   const rows = [
     ["Source", sessions(metadata.src_ip, { source: metadata.src_ip })],
+    ["From", [country, asn && `AS${asn}`, network].filter(Boolean).join(" ")],
     ["User", sessions(metadata.username, { user: metadata.username })],
     ["Password", sessions(password, { password: login?.password }) || code(password)],
     ["Key", code(login?.fingerprint)],
