@@ -5,6 +5,7 @@ use std::path::Path;
 
 use maxminddb::{PathElement, Reader};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Error, Result};
 
@@ -33,8 +34,8 @@ impl Atlas {
 
     /// The fields are named as by MaxMind and DB-IP, or else as by IPinfo.
     pub fn locate(&self, address: IpAddr) -> Location {
-        let text = |paths: &[&[&str]]| paths.iter().find_map(|path| self.field::<String>(address, path));
-        let numbered = || text(&[&["asn"]])?.trim_start_matches("AS").parse().ok();
+        let text = |paths: &[&[&str]]| paths.iter().find_map(|path| self.field(address, path));
+        let asn = text(&[&["autonomous_system_number"], &["asn"]]);
         Location {
             country: text(&[
                 &["country", "iso_code"],
@@ -42,13 +43,18 @@ impl Atlas {
                 &["country_code"],
                 &["country"],
             ]),
-            asn: self.field(address, &["autonomous_system_number"]).or_else(numbered),
+            asn: asn.and_then(|asn| asn.trim_start_matches("AS").parse().ok()),
             network: text(&[&["autonomous_system_organization"], &["as_name"]]),
         }
     }
 
-    fn field<T: serde::de::DeserializeOwned>(&self, address: IpAddr, path: &[&str]) -> Option<T> {
+    /// A number may have any width.
+    fn field(&self, address: IpAddr, path: &[&str]) -> Option<String> {
         let path: Vec<_> = path.iter().map(|key| PathElement::Key(key)).collect();
-        self.0.iter().find_map(|file| file.lookup(address).ok()?.decode_path(&path).ok()?)
+        self.0.iter().find_map(|file| match file.lookup(address).ok()?.decode_path(&path).ok()?? {
+            Value::String(text) => Some(text),
+            Value::Number(number) => Some(number.to_string()),
+            _ => None,
+        })
     }
 }

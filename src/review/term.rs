@@ -54,6 +54,7 @@ pub(super) struct Term {
     pub name: String,
     /// A credential's password or key, or a file's path.
     pub detail: String,
+    /// The credential has no password. It has no key either where the attempt could not be read.
     pub is_key: bool,
     pub file: Option<Box<FileFacts>>,
 }
@@ -77,7 +78,7 @@ impl Term {
     }
 
     pub fn credential(username: &Text, password: Option<&Text>, key: Option<&str>) -> Self {
-        let is_key = password.is_none() && key.is_some();
+        let is_key = password.is_none();
         let secret = password.map(Text::bytes).or(key.map(str::as_bytes)).unwrap_or_default();
         let id = fingerprint(&[&[Kind::Credential as u8, is_key.into()], username.bytes(), secret]);
         Self {

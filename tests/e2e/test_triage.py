@@ -48,7 +48,7 @@ def night(module_honeypots):
     since = datetime.now(UTC).isoformat()
 
     hp.connect(source=SCANNER).close()
-    for password in ["tiger", "tiger", b"\xff", b"\xfe"]:
+    for password in ["tiger", "tiger", "", "tiger "]:
         with pytest.raises(paramiko.AuthenticationException):
             hp.paramiko("oracle", password, source=GUESSER)
     hp.ssh("uname -a", source=OLD, password="old")
@@ -73,7 +73,11 @@ def night(module_honeypots):
     stolen = made["reader"].printed[0].strip().removeprefix("KEY=")
     made["user"] = visit(hp, "stolen", "echo stolen", source=THIEF, user="deploy", password=stolen)
     made["dropper"] = visit(
-        hp, "first-drop", "echo first-drop", upload={"/tmp/notes.txt": ELF, "/tmp/a": SCRIPT}, source=BOT
+        hp,
+        "first-drop",
+        "echo first-drop",
+        upload={"/tmp/notes.txt": ELF, b"/tmp/a\xff": SCRIPT, b"/tmp/a\xfe": SCRIPT},
+        source=BOT,
     )
     made["copycat"] = visit(hp, "second-drop", "echo second-drop", upload={"/tmp/.x": ELF}, source=BOT)
     with hp.paramiko(source=PERSON) as client:
@@ -115,9 +119,9 @@ def test_every_source_is_listed_with_its_counts_and_times_though_it_never_got_in
     assert re.search(rf"^{GUESSER} +4 +0 +4 +0 ", night.hp.skep("sources").stdout, re.MULTILINE)
 
 
-def test_every_credential_is_listed_and_two_that_differ_in_a_stray_byte_stay_two(night):
+def test_every_credential_is_listed_though_it_was_refused(night):
     refused = [(row["username"], row["password"], row["attempts"]) for row in ask(night, "logins", "--refused")]
-    assert sorted(refused) == [("oracle", "\\xfe", 1), ("oracle", "\\xff", 1), ("oracle", "tiger", 2)]
+    assert sorted(refused) == [("oracle", "", 1), ("oracle", "tiger", 2), ("oracle", "tiger ", 1)]
     [old] = ask(night, "logins", "--password", "old", "--since", night.since)
     assert (old["accepted"], old["sessions"], old["new"]) == (1, 1, False) and old["first_seen"] < night.since
     assert [row["sessions"] for row in ask(night, "logins") if row["fingerprint"]] == [1]
@@ -228,6 +232,8 @@ def test_files_are_grouped_by_hash_and_read_safely(night):
     name = hashlib.sha256(ELF).hexdigest()
     [file] = ask(night, "files", "--group", "--hash", name[:16])
     assert [each["path"] for each in file["names"]] == ["/tmp/.x", "/tmp/notes.txt"]
+    [script] = ask(night, "files", "--group", "--hash", hashlib.sha256(SCRIPT).hexdigest())
+    assert [each["path"] for each in script["names"]] == ["/tmp/a\\xfe", "/tmp/a\\xff"]
     assert (file["sessions"], file["file_type"], file["architecture"]) == (2, "application/x-executable", "mips")
     assert file["first_seen"] == night.hp.evidence.sealed("first-drop").metadata["started"]
     assert "ELF 32-bit big-endian, mips" in night.hp.skep("files", "--group").stdout

@@ -90,7 +90,8 @@ pub fn secret(subject: &Subject) -> String {
     match subject {
         Subject::Credential { password: Some(password), .. } if !password.is_empty() => password.clone(),
         Subject::Credential { fingerprint: Some(key), .. } => format!("(key {key})"),
-        _ => "(empty)".into(),
+        Subject::Credential { password: Some(_), .. } => "(empty)".into(),
+        _ => "(none)".into(),
     }
 }
 

@@ -130,6 +130,8 @@ impl<'a> Sieve<'a> {
     pub fn accepts_credential(&self, term: &Term) -> bool {
         let is =
             |wanted: &Option<String>, found: &str| wanted.as_ref().is_none_or(|it| spelled(it.as_bytes()) == found);
-        is(&self.matcher.filter.user, &term.name) && is(&self.narrowing.password, &term.detail)
+        is(&self.matcher.filter.user, &term.name)
+            && is(&self.narrowing.password, &term.detail)
+            && !(term.is_key && self.narrowing.password.is_some())
     }
 }

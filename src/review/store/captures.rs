@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Read;
 
-use super::script::Script;
+use super::script::{Script, has_zip};
 use crate::event::{Capture, Via};
 use crate::evidence::format::FILES;
 use crate::evidence::read::Volume;
@@ -19,6 +19,7 @@ pub struct Insight {
     pub program: Option<Program>,
     /// Of a script, or a text that was uploaded: its id, which passes over what [`Script`] does.
     pub text_id: Option<String>,
+    pub has_zip: bool,
 }
 
 pub struct Captures<'a> {
@@ -44,8 +45,9 @@ impl<'a> Captures<'a> {
             let is_read_whole = is_text && capture.size <= TEXT_BYTES;
             let content = start(self.volume, &capture.sha256, if is_read_whole { TEXT_BYTES } else { HEAD_BYTES });
             self.spent += HEAD_BYTES.max(content.len() as u64);
-            let text_id = is_read_whole.then(|| Script::of(&String::from_utf8_lossy(&content))).flatten();
-            self.known.insert(capture.sha256.clone(), Insight { program: Program::of(&content), text_id });
+            let text = is_read_whole.then(|| String::from_utf8_lossy(&content));
+            let (text_id, has_zip) = (text.as_deref().and_then(Script::of), text.as_deref().is_some_and(has_zip));
+            self.known.insert(capture.sha256.clone(), Insight { program: Program::of(&content), text_id, has_zip });
         }
         self.known.get(&capture.sha256).cloned().unwrap_or_default()
     }

@@ -11,7 +11,7 @@ use ring::digest::{Context, SHA256};
 const UPLOADS: usize = 256;
 
 /// A ZIP file in Base64, as Ansible wraps its modules.
-static PACKED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("UEsDB[A-Za-z0-9+/]+=*").ok());
+static PACKED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("UEsDB[A-Za-z0-9+/]{64,}=*").ok());
 
 #[derive(Default)]
 pub struct Script {
@@ -39,7 +39,7 @@ impl Script {
         }
     }
 
-    /// `name` is the file's hash or, for text, its id as a script.
+    /// `name` is the file's hash or, for a text that [`has_zip`], its id as a script.
     pub fn upload(&mut self, name: &str) {
         self.uploads.insert(name.into());
         if self.uploads.len() > UPLOADS {
@@ -55,12 +55,18 @@ impl Script {
     }
 }
 
-/// A long token made of the CRCs of a ZIP's files, which leaves out their times. What is no ZIP stays as it is.
+/// Whether a text's hash says little of it, since it changes with the times in a ZIP.
+pub fn has_zip(text: &str) -> bool {
+    PACKED.as_ref().is_some_and(|packed| packed.is_match(text))
+}
+
+/// A long token made of the CRCs of a ZIP's files, which leaves out their times. They stand at its end, so the start of
+/// a long input gives none, and only its capture tells.
 fn checksums(base64: &str) -> String {
     let zip = BASE64_STANDARD_NO_PAD.decode(base64.trim_end_matches('=')).unwrap_or_default();
     let sums = memchr::memmem::find_iter(&zip, b"PK\x01\x02").filter_map(|entry| zip.get(entry + 16..entry + 20));
     let sums: Vec<_> = BTreeSet::from_iter(sums).into_iter().flatten().copied().collect();
-    if sums.is_empty() { base64.into() } else { crate::evidence::hash::sha256(&sums) }
+    crate::evidence::hash::sha256(&sums)
 }
 
 /// A number, or a token that is no word: it keeps changing between digits, capitals and small letters, or has just the

@@ -194,12 +194,12 @@ impl Reader<'_> {
 
     fn capture(&mut self, capture: Capture) {
         let Self { summary, see, captures, .. } = self;
-        let (Insight { program, text_id }, path) = (captures.look(&capture), capture.path.lossy());
+        let (Insight { program, text_id, has_zip }, path) = (captures.look(&capture), capture.path.lossy());
         summary.counts.files += 1;
         see(Part::File { sha256: &capture.sha256, path: &path });
         let content_id = text_id.as_ref().unwrap_or(&capture.sha256);
         if is_upload(&capture) {
-            self.script.upload(content_id);
+            self.script.upload(if has_zip { content_id } else { &capture.sha256 });
         }
         // What is sent out is the box's own, as often as not.
         if capture.via == Via::Network {

@@ -52,9 +52,11 @@ pub(crate) struct Name {
 impl Subject {
     pub(super) fn of(Term { kind, id, name, detail, is_key, file }: Term) -> Self {
         match kind {
-            Kind::Credential if is_key => {
-                Self::Credential { username: name, password: None, fingerprint: Some(detail) }
-            }
+            Kind::Credential if is_key => Self::Credential {
+                username: name,
+                password: None,
+                fingerprint: Some(detail).filter(|key| !key.is_empty()),
+            },
             Kind::Credential => Self::Credential { username: name, password: Some(detail), fingerprint: None },
             Kind::Client => Self::Client { client_version: name },
             Kind::Script => Self::Script { script: id_text(id), ran: name },

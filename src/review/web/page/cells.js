@@ -38,7 +38,7 @@ export const source = ({ src_ip, country, asn, network, protocol }) => [
   protocol === "mcp" && h("span.tag", "MCP"),
 ];
 
-export const secret = (text) => text || h("i.quiet", "empty");
+export const secret = (text) => text || h("i.quiet", text == null ? "none" : "empty");
 export const credential = (user, text) => [user, h("span.quiet", " / "), secret(text)];
 
 /** A number that opens what it counts. */

@@ -52,7 +52,7 @@ function panels({ counts, scripts, best, news, names }, period) {
       figure(period.since ? "New scripts" : "Scripts", opens(counts.new_scripts, "scripts", { new: period.since && true })),
       figure(isIndexed ? "Different files" : "Files captured", opens(counts.distinct_files ?? counts.captures, "files")),
       figure("Bait read", opens(counts.bait_sessions ?? counts.bait_reads, "sessions", { bait: true }))),
-    news && h("p.card.fresh", h("a", { href: link("/new", newPeriod(period)) }, period.since ? "New in this period" : "New in the last 24h"), newCounts(news, newPeriod(period))),
+    news && h("p.card.fresh", h("a", { href: link("/new", newPeriod(period)) }, period.since ? "New in this period" : "New in the last day"), newCounts(news, newPeriod(period))),
     h("div.pair",
       best && card("Worth a look", unreviewed, visits(best.sessions, "Every session has been reviewed.")),
       card("Least seen scripts", scripts.total > 0 && count(scripts.total, "scripts", period, `All ${plural(scripts.total, "script")}`), visits(scripts.sessions, "Nobody has run anything yet."))),
