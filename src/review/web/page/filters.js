@@ -4,7 +4,7 @@ import { choices, h, plural } from "./dom.js";
 
 const PERIODS = ["1h", "24h", "7d", "30d"];
 const TEXTS = {
-  since: "From: 2d, 2026-01-31 18:00",
+  since: "From: 2d, a date or a time",
   until: "Until",
   source: "Address or CIDR",
   user: "User",

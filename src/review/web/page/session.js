@@ -35,6 +35,7 @@ export async function session(prefix, query, signal) {
 
   function drawCards() {
     redraw(heading, h("h1", "Session ", h("code", id)), visit.sealed ? h("span.tag", "sealed") : h("span.tag.live", "open"),
+      h("span.quiet", `from ${visit.metadata.src_ip}`),
       h("span.actions", copyButton("Copy link", currentLink),
         exportLinks([["archive", "Archive"], ["stix", "STIX"], ["jsonl", "JSONL"], ...(replay.moments.length ? [["asciicast", "Asciicast"]] : [])], { id })));
     redraw(visitor, card("Visitor", null, h("dl.facts", about(visit, kin), h("dt", "Script"), h("dd", { "data-key": "script" }, script(kin)))));
@@ -76,7 +77,7 @@ export async function session(prefix, query, signal) {
   }
   return [heading, h("div.session",
     h("div.stack", player.element, timeline.element, left),
-    h("aside.stack", assessment.element, visitor, found, captured))];
+    h("aside.stack", assessment.element, found, visitor, captured))];
 }
 
 /** The page's address. A change of it builds no new view, and adds nothing to the browser's history. */

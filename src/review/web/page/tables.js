@@ -76,9 +76,9 @@ export const TABLES = {
     ...OF_GROUPS, title: "Logins", api: "groups/credentials", fields: [...PERIOD, "outcome", "source", "user", "password", "new"],
     hint: "Every user and password that is tried is listed, accepted or not.",
     columns: () => [
-      first("User", "login", (row) => h("code", secret(row.username)), "attempts"), honeypot,
+      first("User", "login", (row) => h("code", secret(row.username)), "attempts"),
       ["Password or key", "fill", (row) => h("code.ran", row.fingerprint && h("span.quiet", "key "), secret(row.password ?? row.fingerprint))],
-      ...outcomes, sessions, sources, ...seen,
+      honeypot, ...outcomes, sessions, sources, ...seen,
     ],
   },
   clients: {
@@ -129,7 +129,8 @@ export function table(page, rows, { filters, order, several }) {
     const own = each.term && within(filters, each, page);
     return h("tr", { "data-key": TABLES[page].key(each) }, columns.map(([, kind, content]) => cell("td", kind, content(each, { own }))));
   };
-  const head = columns.map(([title, kind]) => cell("th", ["number", "fill"].includes(kind) && kind, { scope: "col" }, title));
+  const titled = (column) => (column === network && !rows.some((each) => each.asn) ? "" : column[0]);
+  const head = columns.map((column) => cell("th", ["number", "fill"].includes(column[1]) && column[1], { scope: "col" }, titled(column)));
   return h(`table.${page}`, h("thead", h("tr", head)), h("tbody", rows.map(row)));
 }
 
