@@ -10,6 +10,7 @@ use crate::review::term::Kind;
 use crate::review::view::{Listing, Sighting, Subject};
 
 #[derive(clap::Args)]
+#[command(mut_arg("search", |search| search.help("With this text, in any case, in the user name or the password")))]
 pub struct Args {
     /// One line for each attempt, newest first, in place of one for each credential
     #[arg(long, conflicts_with_all = ["sort", "new"])]

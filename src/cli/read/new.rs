@@ -53,7 +53,11 @@ pub async fn run(Args { since, until, limit, output, source }: Args) -> anyhow::
             } else {
                 String::new()
             };
-            writeln!(out, "\n{}{rest}", print::toned(Tone::Command, format!("New {name}: {}", heading.total)))?;
+            writeln!(
+                out,
+                "\n{}{rest}",
+                print::toned(Tone::Command, format!("New {}: {}", name.replace("url", "URL"), heading.total))
+            )?;
             if !rows.is_empty() {
                 groups::table(&rows, reading.is_wide)?;
             }

@@ -62,11 +62,12 @@ fn triage(sessions: &[Row<Assessed>], is_wide: bool) -> anyhow::Result<()> {
         let (summary, Assessment { interest, reasons, marked, .. }) = (&row.item.listed.summary, &row.item.assessment);
         let why = reasons.iter().map(|it| it.reason.as_str()).collect::<Vec<_>>().join(", ");
         let mark = print::mark(marked).unwrap_or_else(|| "-".into());
-        let mark = console::truncate_str(&print::safe(&mark), 32, "…").into();
+        let [mark, ran] = [(print::safe(&mark), 24), (commands(summary), 32)]
+            .map(|(text, most)| console::truncate_str(&text, most, "…").into());
         let (started, source) = (print::time(summary.started), summary.src_ip.to_string());
-        (row.name(), [summary.session.clone(), started, source, interest.to_string(), why, mark, commands(summary)])
+        (row.name(), [summary.session.clone(), started, source, interest.to_string(), mark, ran, why])
     });
-    print::table(["SESSION", "STARTED (UTC)", "SOURCE", "INTEREST", "WHY", "MARK", "RAN"], rows.collect(), is_wide)
+    print::table(["SESSION", "STARTED (UTC)", "SOURCE", "INTEREST", "MARK", "RAN", "WHY"], rows.collect(), is_wide)
 }
 
 fn table(sessions: &[Row<Assessed>], is_wide: bool) -> anyhow::Result<()> {

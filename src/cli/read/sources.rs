@@ -8,6 +8,7 @@ use crate::review::question::Narrowing;
 use crate::review::term::Kind;
 
 #[derive(clap::Args)]
+#[command(mut_arg("search", |search| search.help("With this text in the address, or in this CIDR")))]
 pub struct Args {
     /// The order
     #[arg(long, default_value = "count")]
