@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::format::MARKS;
 use super::read::{Lines, Place, is_date, is_session_id};
 use crate::Locked;
-use crate::event::Time;
+use crate::event::{Time, for_terminal};
 
 const NOTE_BYTES: usize = 2000;
 /// Of the whole file, which a listener reads into memory for each change.
@@ -73,8 +73,14 @@ pub(crate) type All = BTreeMap<String, Mark>;
 
 pub(crate) fn read(from: impl BufRead) -> io::Result<All> {
     let (mut lines, mut all) = (Lines::new(from.take(READ_BYTES)), All::new());
-    while let Some(mark) = lines.parsed::<Mark>()? {
-        join(&mut all, (is_date(&mark.place.date) && is_session_id(&mark.place.session)).then_some(mark));
+    while let Some(line) = lines.line()? {
+        match serde_json::from_slice::<Mark>(line) {
+            Ok(mark) if is_date(&mark.place.date) && is_session_id(&mark.place.session) => join(&mut all, [mark]),
+            _ => tracing::warn!(
+                line = for_terminal(line.get(..200).unwrap_or(line)),
+                "a mark is damaged, and does not count"
+            ),
+        }
     }
     Ok(all)
 }
@@ -125,7 +131,14 @@ impl Marks {
             Mark { place, marked: Marked { reviewed, kept: change.kept.unwrap_or(was_kept), note }, time: Time::now() };
         let dir = mark.place.dir();
         if mark.marked.kept && !kept_now.contains(&dir) {
-            admit(&kept_now.iter().chain([&dir]).map(String::as_str).collect::<Vec<_>>())?;
+            admit(
+                &kept_now
+                    .iter()
+                    .filter(|dir| self.root.join(dir).is_dir())
+                    .chain([&dir])
+                    .map(String::as_str)
+                    .collect::<Vec<_>>(),
+            )?;
         }
         all.insert(mark.place.session.clone(), mark.clone());
 

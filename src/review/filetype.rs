@@ -11,8 +11,6 @@ pub(super) const HEAD_BYTES: u64 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Program {
-    /// `elf`, `pe`, `mach-o` or `script`.
-    pub format: String,
     /// Null for a script.
     pub architecture: Option<String>,
     /// Safe on a terminal.
@@ -22,35 +20,31 @@ pub(crate) struct Program {
 impl Program {
     /// Only the header is read, since what follows it is often packed, or spoilt on purpose.
     pub fn of(head: &[u8]) -> Option<Self> {
-        let binary = |format: &str, machine: &str, detail: String| {
+        let binary = |machine: &str, detail: String| {
             let architecture = match machine.to_ascii_lowercase().as_str() {
                 "386" | "x86" => "i386".into(),
                 "arm64" => "aarch64".into(),
                 other => other.to_owned(),
             };
             let description = format!("{detail}, {architecture}");
-            Some(Self { format: format.into(), architecture: Some(architecture), description })
+            Some(Self { architecture: Some(architecture), description })
         };
         match head {
             [b'#', b'!', rest @ ..] => {
                 let line = for_terminal(rest.split(|byte| *byte == b'\n').next()?.trim_ascii());
-                Some(Self {
-                    format: "script".into(),
-                    architecture: None,
-                    description: format!("script for {}", clip(&line, 60)),
-                })
+                Some(Self { architecture: None, description: format!("script for {}", clip(&line, 60)) })
             }
             [0x7f, b'E', b'L', b'F', ..] => {
                 let header = elf::Elf::parse_header(head).ok()?;
                 let bits = if header.container().ok()?.is_big() { 64 } else { 32 };
                 let order = if header.endianness().ok()?.is_little() { "little" } else { "big" };
-                binary("elf", elf::header::machine_to_str(header.e_machine), format!("ELF {bits}-bit {order}-endian"))
+                binary(elf::header::machine_to_str(header.e_machine), format!("ELF {bits}-bit {order}-endian"))
             }
             [b'M', b'Z', ..] => {
                 let mut start =
                     pe::header::DosHeader::parse(head).ok()?.pe_pointer as usize + pe::header::SIZEOF_PE_MAGIC;
                 let header = pe::header::CoffHeader::parse(head, &mut start).ok()?;
-                binary("pe", pe::header::machine_to_str(header.machine), "Windows PE".into())
+                binary(pe::header::machine_to_str(header.machine), "Windows PE".into())
             }
             [0xce | 0xcf, 0xfa, 0xed, 0xfe, rest @ ..] => {
                 let processor = u32::from_le_bytes(*rest.first_chunk()?);
@@ -59,7 +53,7 @@ impl Program {
                     mach::cputype::CPU_TYPE_ARM64 => "aarch64",
                     _ => "unknown",
                 };
-                binary("mach-o", machine, "Mach-O".into())
+                binary(machine, "Mach-O".into())
             }
             _ => None,
         }

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import re
+import tarfile
 import time
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -115,7 +116,8 @@ def test_every_source_is_listed_with_its_counts_and_times_though_it_never_got_in
     last = night.hp.evidence.journal("login.refused", src_ip=GUESSER)[-1]
     assert (rows[GUESSER]["first_seen"], rows[GUESSER]["last_seen"]) == (lines[0]["time"], last["time"])
     assert (rows[OLD]["namespace"], rows[OLD]["honeypot"]) == (night.hp.namespace, night.hp.name)
-    assert [row["src_ip"] for row in ask(night, "sources", "--password", "tiger")] == [GUESSER]
+    [guesser] = ask(night, "sources", "--password", "tiger")
+    assert (guesser["src_ip"], guesser["refused"], guesser.get("connections")) == (GUESSER, 2, None)
     assert re.search(rf"^{GUESSER} +4 +0 +4 +0 ", night.hp.skep("sources").stdout, re.MULTILINE)
 
 
@@ -160,6 +162,7 @@ def test_a_block_list_has_only_who_connected_and_no_balancer_or_source_that_is_i
     night.hp.patch({"ignoreSources": [MONITOR]})
     until(lambda: blocked() == [*visitors, BEHIND], "the ignored source to leave the list")
     assert blocked("--tag", "planted-key") == [BOT] and blocked("--until", night.since) == [OLD]
+    assert blocked("--search", f"{GUESSER}/31") == [GUESSER, SCANNER] and blocked("--search", "nproc") == [BOT]
     night.hp.skep("export", "--format", "archive", "--file", tmp_path / "all.tar.gz")
     assert skep("export", "--dir", tmp_path / "all.tar.gz", "--format", "blocklist").stdout.split() == blocked()
 
@@ -267,6 +270,8 @@ def test_marks_leave_the_seal_alone_outlast_the_listener_and_go_into_an_export(n
 
     copy = tmp_path / "kept.tar.gz"
     hp.skep("export", "--kept", "--format", "archive", "--file", copy)
+    with tarfile.open(copy) as tar:
+        assert "exempt.json" not in tar.getnames() and b"alone" not in tar.extractfile("marks.jsonl").read()
     [row] = json.loads(skep("sessions", "--dir", copy, "-o", "json").stdout)
     assert (row["reviewed"], row["kept"], row["note"]) == (True, True, "ours: \x1b[2J red team")
     refused = skep("mark", "--dir", copy, night.person_id, "--no-keep", check=False)
@@ -282,6 +287,13 @@ def test_two_runs_of_ansibles_ping_are_one_script_and_another_module_is_another(
     until(lambda: [each.is_sealed for each in hp.evidence.sessions(marker)] == [True] * 3, "three seals")
     stat, second, first = json.loads(hp.skep("sessions", "--user", marker, "-o", "json").stdout)
     assert first["script"] == second["script"] != stat["script"]
+
+
+@pytest.mark.parametrize("command", ["sh", None])
+def test_a_script_that_is_piped_into_a_shell_is_tagged_by_its_text(hp, marker, command):
+    hp.ssh(command, user=marker, input="cd /tmp\nunset HISTFILE\n")
+    [row] = json.loads(hp.skep("sessions", hp.evidence.sealed(marker).id, "-o", "json").stdout)
+    assert [tag["tag"] for tag in row["tags"]] == ["covered-tracks"]
 
 
 def test_a_kept_session_outlasts_retention_and_too_much_cannot_be_kept(honeypots):

@@ -101,6 +101,9 @@ def test_a_credential_opens_its_sessions_or_else_its_attempts(page, busy):
     page.go_back()
     card(page, "Credentials").get_by_role("link", name="nobody / never").click()
     expect(page.locator("tbody .tag")).to_have_text(["refused"] * 30)
+    go(page, f"{busy}#/sources?password=never")
+    page.get_by_role("link", name="192.0.2.10").click()
+    expect(page.locator("tbody .tag")).to_have_text(["refused"] * 30)
 
 
 @pytest.mark.parametrize("name", ["sessions", "scripts", "attempts"])

@@ -57,8 +57,8 @@ pub fn table(groups: &[Row<Group>], is_wide: bool) -> anyhow::Result<()> {
 }
 
 fn columns(group: &Group, is_located: bool) -> Vec<(&'static str, String)> {
-    let (logins, connections) = (group.logins.unwrap_or_default(), group.connections.unwrap_or(0));
-    let connections = ("CONNECTIONS", connections.to_string());
+    let logins = group.logins.unwrap_or_default();
+    let connections = ("CONNECTIONS", group.connections.map_or("-".into(), |count| count.to_string()));
     let (accepted, refused) = (("ACCEPTED", logins.accepted.to_string()), ("REFUSED", logins.refused.to_string()));
     let from = ("LAST FROM", with_others(group.src_ip.to_string(), group.sources));
     let (before, after) = match &group.subject {

@@ -92,14 +92,15 @@ impl<'a> Clearing<'a> {
         promised
     }
 
-    /// Recording comes first: where the kept sessions alone pass `target`, as after `evidence.size` was lowered, the
-    /// oldest go until they do not.
-    pub fn give_up_kept(&mut self, measure: usize, target: u64) {
-        let weights = self.survey.weights(measure).into_iter().enumerate();
+    /// Recording comes first: where `evidence.size` has been lowered so far that the kept sessions alone pass `target`
+    /// bytes, the oldest go until they do not.
+    pub fn give_up_kept(&mut self, target: u64) {
+        let weights = self.survey.weights(BYTES).into_iter().enumerate();
         let kept: Vec<_> = weights.filter(|(place, _)| self.is_kept(*place)).collect();
         let mut held: u64 = kept.iter().map(|(_, weight)| weight).sum();
         for (place, weight) in kept {
             if held > target {
+                tracing::warn!("evidence.size leaves no room for the kept sessions, so the oldest is removed");
                 self.remove_even_kept(place, Reason::Space);
                 held -= weight;
             }

@@ -107,9 +107,9 @@ impl Retention {
             let capacity = if room < of(HOPELESS, measure) { limit } else { limit.min(room) };
             if used > percent(capacity, NEARLY_HIGH) {
                 clearing.reduce(measure, percent(capacity, LOW), percent(capacity, SHARE));
-                clearing.give_up_kept(measure, percent(capacity, LOW));
             }
         }
+        clearing.give_up_kept(percent(self.size, LOW));
         clearing.failure.map_or(Ok(()), Err)
     }
 }

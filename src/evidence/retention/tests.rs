@@ -139,6 +139,9 @@ fn only_a_tenth_can_be_kept_and_it_gives_way_where_it_alone_fills_a_smaller_volu
     assert!(keep(&volume, &three, size, true).unwrap_err().contains("may take 1000"));
     volume.clear(1300 * KIB, AMPLE);
     assert_eq!([&one, &twin, &two, &three].map(|visit| volume.has(visit)), [true, true, true, false]);
+    // What others have taken of a shared disk costs no kept session.
+    volume.clear(size, [200 * KIB as u64, u64::MAX]);
+    assert!(volume.has(&one));
     volume.clear(700 * KIB, AMPLE);
     assert_eq!([&one, &twin, &two].map(|visit| volume.has(visit)), [false, false, true]);
 }

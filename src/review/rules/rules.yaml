@@ -32,9 +32,11 @@
   when:
     - event: privilege.requested
       program: '^passwd$'
-      granted: true
+      password: '.'
     - event: *typed
-      command: '{run}(chpasswd|usermod\s[^;&|]*(-p|--password))\b|\|\s*(sudo\s+)?passwd\b'
+      command: '{run}(chpasswd|usermod(\s[^;&|\n]*)?\s(-p|--password))(\s|[;&|)]|$)'
+    - event: *typed
+      command: '{run}passwd( +\w\S*)? *([;&)>\n]|2>|$)|{run}(echo|printf)\s[^\n]*\|\s*(sudo\s+)?passwd\b'
     - event: process.started
       executable: '/chpasswd$'
 
@@ -42,12 +44,15 @@
   technique: T1053.003
   interest: 6
   when:
+    - event: privilege.requested
+      program: '^crontab$'
+      command: '^install$'
     - event: *written
       path: &cron '^/(etc/cron(tab$|\.\w+/)|var/spool/cron/)'
     - event: file.renamed
       target: *cron
     - event: *typed
-      command: '\|\s*(sudo\s+)?crontab(\s+-u\s+\S+)?\s+-(\s|[;&)]|$)|>\s*/(etc/cron|var/spool/cron/)'
+      command: '{run}crontab( +-u +\S+)?( +(-|[\w./]\S*))? *([;&)>\n]|2>|$)|(>|\btee( -a)? )\s*/(etc/cron|var/spool/cron/)'
 
 - tag: scheduled-job
   technique: T1053.006
@@ -61,11 +66,11 @@
   interest: 8
   when:
     - event: *typed
-      command: '{run}(wget|curl|tftp|ftpget)\s[^;&\n]*\|\s*(sudo\s+)?(\S*/)?((ba|da|a)?sh|perl|python3?)(\s+-s?)?\s*([;&)>''"\n]|2>|--|$)'
+      command: '{run}(wget|curl|tftp|ftpget)\s[^;\n]*[^|]\|\s*(sudo(\s+-\S+)*\s+)?(\S*/)?((ba|da|a)?sh(\s|[;&|)''"]|$)|(perl|python3?)( +-)? *([;&|)>\n]|2>|$))'
     - event: *typed
       command: '{run}((ba|da|a)?sh|eval)\s+(-c\s+)?["'']?(\$\(|<\(|`)\s*(wget|curl)\s'
     - event: *typed
-      command: '{run}(wget|curl|tftp|ftpget)\s.*{run}((ba|da|a)?sh\s+[\w./]|\./\S)'
+      command: '{run}((wget|tftp|ftpget)\s|curl\s([^;|\n]*\s)?(-\w*[oO]|>)).*{run}(((ba|da|a)?sh|perl|python3?) +[\w./]|(\.|/tmp|/var/tmp|/dev/shm)/\S)'
 
 - tag: fetched-and-ran
   technique: T1105
@@ -79,9 +84,9 @@
     - event: process.started
       executable: '^/(tmp|var/tmp|dev/shm|run|root|home|memfd:)'
     - event: process.started
-      argv: '^(\S*/)?((ba|da|a)?sh|perl|python3?) (\./|/tmp/|/var/tmp/|/dev/shm/|\w[^/ ]*( |$))'
+      argv: '^(\S*/)?(((ba|da|a)?sh|perl|python3?) (\./|/tmp/|/var/tmp/|/dev/shm/)|(ba|da|a)?sh \w)'
     - event: *typed
-      command: '{run}\./\S'
+      command: '{run}(((ba|da|a)?sh|perl|python3?) +)?(\.|/tmp|/var/tmp|/dev/shm)/\S'
 
 - tag: read-bait
   technique: T1552.001
@@ -107,9 +112,9 @@
   interest: 6
   when:
     - event: *typed
-      command: '{run}(history\s+-\w*c|unset\s+[^;&|]*HISTFILE|set\s+\+o\s+history|(export\s+)?HIST(FILE=/dev/null|(FILE)?SIZE=0))'
+      command: '{run}(history\s+-\w*c|unset\s+[^;&|\n]*HISTFILE|set\s+\+o\s+history|(export\s+)?HIST(FILE=/dev/null|(FILE)?SIZE=0))'
     - event: *typed
-      command: '{run}(rm|shred|ln|truncate)\s[^;&|]*_history|(^|[^>])>\s*\S*_history'
+      command: '{run}(rm|shred|ln|truncate)\s[^;&|\n]*_history\b|(^|[^>])>\s*\S*\.\w+_history(\s|[;&)]|$)'
     - event: file.deleted
       path: '/\.\w+_history$'
 
@@ -118,7 +123,7 @@
   interest: 6
   when:
     - event: *typed
-      command: '{run}(rm|shred|truncate)\s[^;&|]*/var/log|(^|[^>])>\s*/var/log/([wb]tmp|lastlog|auth\.log|secure|syslog|messages)'
+      command: '{run}(rm|shred|truncate)\s[^;&|\n]*/var/log|(^|[^>])>\s*/var/log/([wb]tmp|lastlog|auth\.log|secure|syslog|messages)'
     - event: file.deleted
       path: '^/var/log/'
     - event: *written

@@ -107,6 +107,13 @@ pub(in crate::review) struct Tagger<'a> {
 }
 
 impl Tagger<'_> {
+    /// A script that was piped into a shell is matched as if it had been that shell's command.
+    pub fn see_piped(&mut self, shell: &Event, script: &str) {
+        let mut event = serde_json::json!(shell);
+        event.as_object_mut().map(|fields| fields.insert("command".into(), script.replace('\r', "\n").into()));
+        self.see(shell.body.event_type(), event.to_string().as_bytes());
+    }
+
     /// The line is parsed only if a rule waits for an event of its type.
     pub fn see(&mut self, event_type: &str, line: &[u8]) {
         let (parsed, earned) =

@@ -23,7 +23,9 @@ const BLOCK: u64 = 512;
 pub fn write(volume: &Volume, picks: &[Pick], filter: &Filter, out: &mut dyn Write) -> Result<()> {
     let number = |hex: &str| hex.get(..32).or(Some(hex)).and_then(|hex| u128::from_str_radix(hex, 16).ok());
     let (mut packed, mut connections) = (HashSet::new(), HashSet::new());
-    [FORMAT_FILE, LABELS, EXEMPT].into_iter().try_for_each(|name| copy(volume, name, out))?;
+    // Chosen sessions are for sharing, and nobody else should learn which addresses go unrecorded.
+    let exempt = (!filter.picks_sessions()).then_some(EXEMPT);
+    [FORMAT_FILE, LABELS].into_iter().chain(exempt).try_for_each(|name| copy(volume, name, out))?;
     for place in picks.iter().map(Pick::place) {
         // A seal must not join files that were copied before it was made.
         let seal = volume.has_seal(&place)?.then_some(SEAL);

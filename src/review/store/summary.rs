@@ -74,6 +74,7 @@ pub fn study(volume: &Volume, place: &Place, rules: &Compiled, see: &mut dyn FnM
         files: Room::default(),
         first: None,
         was_refused: false,
+        shell: None,
     };
     if let Some(mut lines) = volume.lines(&place.file(EVENTS), 0)? {
         while let Some(line) = lines.line()? {
@@ -81,14 +82,15 @@ pub fn study(volume: &Volume, place: &Place, rules: &Compiled, see: &mut dyn FnM
         }
     }
 
-    let Reader { mut summary, see, mut script, tagger, first, was_refused, .. } = reader;
-    let mut conduct = Conduct { tags: tagger.tags, is_typed_by_hand: false };
+    let Reader { mut summary, see, mut script, mut tagger, first, was_refused, shell, .. } = reader;
+    let mut is_typed_by_hand = false;
     if summary.counts.commands > 0 || was_refused {
         let input = input::read(volume, place, metadata.pod.is_none())?;
         see(Part::Input(&input.piped));
         script.add(&input.piped);
         summary.input = Room::default().take(&input.piped, &mut summary.clipped).unwrap_or_default();
-        conduct.is_typed_by_hand = input.is_typed_by_hand;
+        is_typed_by_hand = input.is_typed_by_hand;
+        shell.filter(|_| !input.piped.is_empty()).into_iter().for_each(|shell| tagger.see_piped(&shell, &input.piped));
     }
     let (found, mut room) = (&metadata.indicators, Room::default());
     found.urls.iter().for_each(|url| see(Part::Term(&Term::new(Kind::Url, url.as_bytes()))));
@@ -104,6 +106,7 @@ pub fn study(volume: &Volume, place: &Place, rules: &Compiled, see: &mut dyn FnM
     let fields = [&summary.session, &summary.username].into_iter();
     fields.chain(&summary.password).chain(&summary.client_version).for_each(|text| see(Part::Other(text)));
     let (honeypot, first) = (metadata.origin.sensor(), first.unwrap_or(metadata.started));
+    let conduct = Conduct { tags: tagger.tags, is_typed_by_hand };
     Ok(Some(Digest { summary, honeypot, first, texts: Texts::default(), conduct }))
 }
 
@@ -118,6 +121,8 @@ struct Reader<'a> {
     /// The time of the first event.
     first: Option<Time>,
     was_refused: bool,
+    /// The first command that takes its input for a script.
+    shell: Option<Event>,
 }
 
 impl Reader<'_> {
@@ -132,6 +137,9 @@ impl Reader<'_> {
             && let Ok(event) = serde_json::from_slice::<Event>(line)
         {
             self.first.get_or_insert(event.time);
+            if self.shell.is_none() && starts_a_shell(&event.body) {
+                self.shell = Some(event.clone());
+            }
             self.event(event.with_exact_bytes().body);
         }
     }
@@ -215,6 +223,18 @@ impl Reader<'_> {
         let path = self.files.take(&path, &mut summary.clipped);
         summary.files.extend(path.map(|path| NamedFile { sha256: capture.sha256.clone(), path }));
     }
+}
+
+/// With no command, or with one that ends in a shell's name and its flags.
+fn starts_a_shell(body: &Body) -> bool {
+    let command = match body {
+        Body::CommandStarted { command, .. } => command.lossy(),
+        Body::SandboxRefused { command, .. } => command.as_deref().unwrap_or_default().into(),
+        _ => return false,
+    };
+    let program =
+        command.split_whitespace().rfind(|word| !word.starts_with('-')).and_then(|path| path.rsplit('/').next());
+    program.is_none_or(|name| ["sh", "bash", "dash", "ash"].contains(&name))
 }
 
 /// The credentials and requests of a visitor's, and the values that their bait had.

@@ -16,15 +16,17 @@ impl View {
     pub(in crate::review) fn blocklist(&self, narrowing: &Narrowing, filter: &Filter) -> Result<BTreeSet<IpAddr>> {
         let matcher = Matcher::new(filter)?;
         let (mut addresses, proxies, vouched_for) = self.current(narrowing, |scope| {
-            // A search is of the sessions, as in any other export.
-            let addresses: BTreeSet<_> = if filter.search.is_some() {
+            let (census, _) = self.census(scope, &[Kind::Source], narrowing, filter)?;
+            let tallies = census.tallies.values().filter(|tally| !narrowing.new || census.is_new(tally));
+            let mut addresses: BTreeSet<_> = tallies.filter_map(|tally| Some(tally.last?.source)).collect();
+            // A search finds an address by itself, as a list of sources does, or by its sessions, as other exports do.
+            if filter.search.is_some() {
                 let keys = self.search(scope, narrowing, &matcher, &self.marks_for(narrowing)?)?.keys;
-                keys.iter().map(|key| Ok(scope.summary(key.at.row)?.0.src_ip)).collect::<Result<_>>()?
-            } else {
-                let (census, _) = self.census(scope, &[Kind::Source], narrowing, filter)?;
-                let tallies = census.tallies.values().filter(|tally| !narrowing.new || census.is_new(tally));
-                tallies.filter_map(|tally| Some(tally.last?.source)).collect()
-            };
+                let found =
+                    keys.iter().map(|key| Ok(scope.summary(key.at.row)?.0.src_ip)).collect::<Result<HashSet<_>>>()?;
+                addresses
+                    .retain(|it| found.contains(it) || matcher.finds_any(&[it.to_string().as_bytes()], || Some(*it)));
+            }
             let mut vouched_for = HashSet::new();
             scope.each_line(None, &mut |line| {
                 vouched_for.extend((line.kind == Kind::Source && line.flag()?).then_some(line.source()?));
@@ -35,11 +37,8 @@ impl View {
 
         let mut exempt = Exempt::default();
         self.members.each(|_, member| member.client.side_file(EXEMPT))?.into_iter().for_each(|(_, it)| exempt.add(it));
-        // A range of balancers may be wide enough to hold visitors too. Those have come through one.
-        let is_balancer =
-            |it: &IpAddr| proxies.contains(it) || exempt.balancers.contains(*it) && !vouched_for.contains(it);
-        addresses
-            .retain(|it| !(it.is_unspecified() || it.is_loopback() || exempt.ignored.contains(*it) || is_balancer(it)));
+        let is_own = |it: &IpAddr| proxies.contains(it) || exempt.covers(*it, vouched_for.contains(it));
+        addresses.retain(|it| !(it.is_unspecified() || it.is_loopback() || is_own(it)));
         if let Some(address) = addresses.iter().find(|address| is_private(**address)) {
             self.members.observer.warn(&format!(
                 "the list has private addresses, such as {address}: check that none is a node, or a balancer that hides its visitors"

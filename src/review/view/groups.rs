@@ -71,6 +71,11 @@ impl View {
         self.current(narrowing, |scope| {
             let (census, sessions) = self.census(scope, kinds, narrowing, filter)?;
             let sieve = Sieve::new(scope, &matcher, narrowing)?;
+            // A connection by itself has no credential or client, so under such a filter none is counted.
+            let counts_connections = filter.user.is_none()
+                && narrowing.password.is_none()
+                && narrowing.term.is_none()
+                && narrowing.outcome.is_none();
             let list = |&kind: &Kind| {
                 let mut rows = Vec::new();
                 for (&(_, id), tally) in census.tallies.iter().filter(|((of, _), _)| *of == kind) {
@@ -93,7 +98,7 @@ impl View {
                 rows.sort_unstable_by_key(|(id, tally, last)| match narrowing.sort {
                     Some(Sort::Newest) => Reverse((tally.first, last.time, *id)),
                     Some(Sort::Latest) => Reverse((last.time, tally.first, *id)),
-                    _ => Reverse((count(kind, tally).into(), last.time, *id)),
+                    _ => Reverse((count(tally).into(), last.time, *id)),
                 });
                 let (heading, rows) = self.pager.page(rows, |row| row.0 as u64, page, narrowing.snapshot.as_deref());
                 let shown = rows.iter().map(|(id, ..)| *id).filter(|_| kind == Kind::File).collect();
@@ -112,7 +117,8 @@ impl View {
                         first_seen: Time::of_micros(tally.first),
                         last_seen: Time::of_micros(last.time),
                         new: census.is_new(tally),
-                        connections: matches!(kind, Kind::Source | Kind::Client).then_some(connections),
+                        connections: (kind == Kind::Client || kind == Kind::Source && counts_connections)
+                            .then_some(connections),
                         logins: matches!(kind, Kind::Source | Kind::Credential).then_some(logins),
                         sessions,
                         sources,
@@ -168,11 +174,10 @@ impl View {
     }
 }
 
-/// What a list of this kind is ranked by.
-fn count(kind: Kind, tally: &Tally) -> u32 {
-    match kind {
-        Kind::Source | Kind::Client => tally.connections,
-        Kind::Credential => tally.accepted + tally.refused,
-        _ => tally.sessions,
-    }
+/// What a list is ranked by: the first of these that it counts.
+fn count(tally: &Tally) -> u32 {
+    [tally.connections, tally.accepted + tally.refused, tally.sessions]
+        .into_iter()
+        .find(|count| *count > 0)
+        .unwrap_or(0)
 }

@@ -64,7 +64,7 @@ impl Subject {
             Kind::File => {
                 let FileFacts { size, file_type, truncated, program } = *file.unwrap_or_default();
                 let (architecture, description) =
-                    program.map(|Program { architecture, description, .. }| (architecture, description)).unzip();
+                    program.map(|Program { architecture, description }| (architecture, description)).unzip();
                 let (architecture, names) = (architecture.flatten(), Vec::new());
                 Self::File(File {
                     sha256: name,

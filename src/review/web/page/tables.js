@@ -31,13 +31,13 @@ const seen = [
   ["First seen (UTC)", "", (row) => [dateTime(row.first_seen), row.new && h("span.tag.novel", "new")]],
   ["Last seen", "end", (row) => ago(row.last_seen)],
 ];
-const counted = (title, field, page, more) => [title, "number", (row, { own }) => count(row[field], page, { ...own, ...more })];
+const counted = (title, field, page, more) => [title, "number", (row, { own }) => row[field] != null && count(row[field], page, { ...own, ...more })];
 const outcomes = ["Accepted", "Refused"].map((title) => counted(title, title.toLowerCase(), "attempts", { outcome: title.toLowerCase() }));
 const [sessions, sources] = [counted("Sessions", "sessions", "sessions", { outcome: null }), counted("Sources", "sources", "sources")];
 const network = ["Network", "fill", (row) => row.asn && h("span.ran", h("span.quiet", `AS${row.asn} `), row.network)];
 /** A row opens its sessions or, where it has none, what else it counts. */
 const first = (title, kind, text, other) => [title, kind, (row, { own }) =>
-  open(row.sessions || !other ? link("/sessions", { ...own, outcome: null }) : link(`/${other}`, own), text(row))];
+  open(row.sessions || !other ? link("/sessions", { ...own, outcome: null }) : link(`/${other(row)}`, own), text(row))];
 
 export const TABLES = {
   sessions: {
@@ -70,13 +70,13 @@ export const TABLES = {
   sources: {
     ...OF_GROUPS, title: "Sources", api: "groups/sources", fields: [...PERIOD, "protocol", "source", "user", "password", "new"],
     exports: [["blocklist", "Block list"]], hint: "A source is an IP address that connected.",
-    columns: () => [first("Address", "", source, "connections"), honeypot, network, counted("Connections", "connections", "connections"), ...outcomes, sessions, ...seen],
+    columns: () => [first("Address", "", source, (row) => (row.connections ? "connections" : row.attempts ? "attempts" : "greetings")), honeypot, network, counted("Connections", "connections", "connections"), ...outcomes, sessions, ...seen],
   },
   logins: {
     ...OF_GROUPS, title: "Logins", api: "groups/credentials", fields: [...PERIOD, "outcome", "source", "user", "password", "new"],
     hint: "Every user and password that is tried is listed, accepted or not.",
     columns: () => [
-      first("User", "login", (row) => h("code", secret(row.username)), "attempts"),
+      first("User", "login", (row) => h("code", secret(row.username)), () => "attempts"),
       ["Password or key", "fill", (row) => h("code.ran", row.fingerprint && h("span.quiet", "key "), secret(row.password ?? row.fingerprint))],
       honeypot, ...outcomes, sessions, sources, ...seen,
     ],
@@ -84,7 +84,7 @@ export const TABLES = {
   clients: {
     ...OF_GROUPS, title: "Clients", api: "groups/clients", fields: [...PERIOD, "protocol", "source", "new"],
     hint: "A client names itself when it connects.",
-    columns: () => [first("Client", "fill", (row) => h("code.ran", row.client_version), "greetings"), honeypot, counted("Connections", "connections", "greetings"), sessions, sources, ...seen],
+    columns: () => [first("Client", "fill", (row) => h("code.ran", row.client_version), () => "greetings"), honeypot, counted("Connections", "connections", "greetings"), sessions, sources, ...seen],
   },
   files: {
     ...OF_GROUPS, title: "Files", api: "groups/files", fields: [...PERIOD, "tag", "source", "hash", "new"],
