@@ -11,7 +11,7 @@ def ansible(program, hp, home, *args, source=VISITOR, user="ubuntu", **settings)
     """Logs in with the password `pw`. `settings` are further variables, without `ANSIBLE_`."""
     login = {"ansible_port": hp.port, "ansible_user": user, "ansible_password": "pw", "ansible_become_password": "pw"}
     settings = {
-        "SSH_ARGS": f"{' '.join(SSH_OPTIONS)} -o BindAddress={source} -o ControlMaster=auto -o ControlPersist=3",
+        "SSH_ARGS": f"{' '.join(SSH_OPTIONS)} -o BindAddress={source} -o ControlMaster=auto -o ControlPersist=8",
         "SSH_CONTROL_PATH": f"/dev/shm/ansible-{os.urandom(6).hex()}",
         "HOST_KEY_CHECKING": "0",
         "REMOTE_TMP": "/tmp/.ansible",
