@@ -37,7 +37,7 @@ pub fn write(events: impl Iterator<Item = io::Result<Event>>, out: &mut dyn Writ
     let mut csv = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out);
     csv.write_record(COLUMNS.iter().chain([&"description"])).map_err(unwrapped)?;
     for event in events {
-        let event = event?;
+        let event = event?.with_exact_bytes();
         let fields = serde_json::to_value(&event)?;
         let cells = COLUMNS.iter().map(|column| match fields.get(column) {
             Some(Value::String(text)) => cell(text),

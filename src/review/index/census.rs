@@ -1,8 +1,12 @@
 //! Counts each source, credential, client, script, file and URL, and finds when it was first and last seen.
 
-use std::collections::{HashMap, HashSet};
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::collections::HashSet;
+use std::hash::{BuildHasher, Hash};
 use std::net::{IpAddr, Ipv4Addr};
+
+// Every line and session is hashed several times, so the hash must be quick.
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
 
 use super::lines::Line;
 use super::scope::{At, Scope};
@@ -42,14 +46,14 @@ pub(in crate::review) struct Census<'a> {
     since: i64,
     until: i64,
     /// A hash of each term with each of its sources, and with each of its Honeypots.
-    pairs: (RandomState, HashSet<u64>),
+    pairs: (RandomState, foldhash::HashSet<u64>),
 }
 
 impl<'a> Census<'a> {
     pub fn new(kinds: &'a [Kind], period: &Filter) -> Self {
         let since = period.since.map_or(i64::MIN, |since| since.0.as_microsecond());
         let until = period.until.map_or(i64::MAX, |until| until.0.as_microsecond());
-        Self { tallies: HashMap::new(), kinds, since, until, pairs: Default::default() }
+        Self { tallies: HashMap::default(), kinds, since, until, pairs: Default::default() }
     }
 
     pub fn is_new(&self, tally: &Tally) -> bool {
@@ -57,7 +61,7 @@ impl<'a> Census<'a> {
     }
 
     pub fn count_lines(&mut self, scope: &Scope, accepts: &mut dyn FnMut(&Line) -> Result<bool>) -> Result<()> {
-        let (mut ids, counts_sources) = (HashMap::new(), self.kinds.contains(&Kind::Source));
+        let (mut ids, counts_sources) = (HashMap::default(), self.kinds.contains(&Kind::Source));
         scope.each_line(None, &mut |line| {
             if !counts_sources && !self.kinds.contains(&line.kind) {
                 return Ok(());
@@ -114,6 +118,6 @@ impl<'a> Census<'a> {
     }
 }
 
-fn is_first((hasher, met): &mut (RandomState, HashSet<u64>), pair: impl Hash) -> bool {
+fn is_first((hasher, met): &mut (RandomState, foldhash::HashSet<u64>), pair: impl Hash) -> bool {
     met.insert(hasher.hash_one(pair))
 }

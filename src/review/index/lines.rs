@@ -57,7 +57,7 @@ impl Scope<'_> {
             "SELECT honeypot, time, kind, term, event, flag, source, protocol, session FROM lines WHERE part = ?";
         let mut query = self.index.sql.prepare_cached(query).indexed()?;
         // Two stores, or one that was exported from two, may have the same line. Both have it under its date.
-        let mut met = HashSet::new();
+        let mut met = foldhash::HashSet::default();
         for day in journals.chunk_by(|one, next| one.date == next.date) {
             met.clear();
             for part in day {
