@@ -296,3 +296,15 @@ def test_evidence_of_the_first_release_is_tagged_and_ranked(page):
         card(page, "Worth a look").locator("li a").first.click()
         expect(page.get_by_role("heading", level=1)).to_contain_text(Evidence(FIXTURE).sessions("nobody2")[0].id)
         expect(card(page, "Triage")).to_contain_text(re.compile(r"read-bait.*T1552\.001.*/root/\.aws/credentials"))
+
+
+def test_without_an_index_the_page_still_counts_lists_and_shows(page, monkeypatch):
+    monkeypatch.setenv("SKEP_INDEX_DIR", str(FIXTURE / "FORMAT/index"))
+    with ui("--dir", FIXTURE) as url:
+        go(page, url)
+        expect(card(page, "Credentials")).to_contain_text("hunter2")
+        page.locator(".figure", has_text="Sessions").get_by_role("link").click()
+        page.locator("tbody tr", has_text="read-bait").get_by_role("link").click()
+        expect(card(page, "Timeline")).to_contain_text("out-42")
+        page.keyboard.press("l")
+        expect(page.get_by_role("alert")).to_contain_text("set SKEP_INDEX_DIR")

@@ -71,6 +71,8 @@ def test_an_upgrade_keeps_the_evidence_and_the_host_keys_and_leaves_no_pod(first
     evidence, keys, address = hp.evidence, host_keys(hp), addresses(hp)
     old = visit(hp, "before")
     assert old[0].id in hp.skep("sessions").stdout
+    assert "before-42" in hp.skep("show", old[0].id).stdout
+    assert "is read-only" in hp.skep("mark", old[0].id, "--keep", check=False).stderr
     sealed = {file: file.read_bytes() for session in old for file in session.path.iterdir()}
 
     with hp.paramiko() as client:
@@ -100,6 +102,8 @@ def test_an_upgrade_keeps_the_evidence_and_the_host_keys_and_leaves_no_pod(first
         assert evidence.file(written["sha256"]).strip() == f"{word} file".encode()
     assert old[0].events("bait.read") and new[0].events("bait.read")
     assert not any(session.events("evidence.gap") for session in [*old, unfinished, *new])
+    hp.skep("mark", old[0].id, "--keep")
+    assert old[0].id in hp.skep("sessions", "--kept", "--tag", "read-bait").stdout
     hp.skep("verify")
 
     until(lambda: not old_pods & pods(hp) and not hp.sandboxes("claimed"), "the old and the used pods to go")
