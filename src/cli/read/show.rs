@@ -37,7 +37,7 @@ pub struct Args {
     /// Also show every program that was executed, and details such as each MCP connection
     #[arg(long)]
     processes: bool,
-    /// Show only events of these kinds, all of them, and no changes or indicators
+    /// Show only events of these kinds, all of them, and no tags, changes or indicators
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     kind: Vec<Kind>,
     #[command(flatten)]
@@ -76,12 +76,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             let folding = Folding { is_on: !args.full && args.kind.is_empty() };
             header(out, &session)?;
             agent(out, &outline.agent)?;
-            annotated(out, &annotations)?;
+            print::mark(&annotations.marked).iter().try_for_each(|mark| writeln!(out, "Marked: {}", safe(mark)))?;
             writeln!(out)?;
             for stretch in rows.split_inclusive(|row| row.item.description.tone == Tone::Command) {
                 events(out, stretch, folding, lines)?;
             }
             if args.kind.is_empty() {
+                tags(out, &annotations.tags)?;
                 changes(out, &outline, folding)?;
                 indicators(out, &session.metadata.indicators, folding)?;
             }
@@ -139,8 +140,7 @@ fn agent(out: &mut dyn Write, Agent { user_agents, credentials, clipped }: &Agen
     Ok(())
 }
 
-fn annotated(out: &mut dyn Write, Annotations { tags, marked }: &Annotations) -> io::Result<()> {
-    print::mark(marked).iter().try_for_each(|mark| writeln!(out, "Marked: {}", safe(mark)))?;
+fn tags(out: &mut dyn Write, tags: &[Tag]) -> io::Result<()> {
     if !tags.is_empty() {
         writeln!(out, "\n{}", toned(Tone::Command, "Tags"))?;
     }
