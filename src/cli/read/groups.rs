@@ -1,6 +1,7 @@
 //! Prints lists that have a row for each source, credential, client, script, file or URL.
 
-use super::source::Reading;
+use super::filters::Visitors;
+use super::source::{Reading, Source};
 use super::{Listed, print};
 use crate::review::describe::size;
 use crate::review::filter::Filter;
@@ -10,8 +11,29 @@ use crate::review::request::Row;
 use crate::review::term::Kind;
 use crate::review::view::{Group, Listing, Subject};
 
+/// The flags of a list of what the journal knows of every visitor.
+#[derive(clap::Args)]
+pub struct Grouped {
+    /// The order
+    #[arg(long, default_value = "count")]
+    sort: By,
+    #[command(flatten)]
+    listed: Listed,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    filters: Visitors,
+}
+
+impl Grouped {
+    pub fn parts(self) -> anyhow::Result<(Source, Listed, Narrowing, Filter)> {
+        let (narrowing, filter) = self.filters.question()?;
+        Ok((self.source, self.listed, Narrowing { sort: Some(self.sort.into()), ..narrowing }, filter))
+    }
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum By {
+enum By {
     /// The most counted first
     Count,
     /// The most recent to be first seen

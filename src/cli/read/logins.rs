@@ -1,9 +1,8 @@
 //! `skep logins`: lists the credentials that were tried, refused ones included.
 
-use super::filters::Visitors;
-use super::groups::{self, By};
-use super::source::{Id, Reading, Source};
-use super::{Listed, print};
+use super::groups::{self, Grouped};
+use super::print;
+use super::source::{Id, Reading};
 use crate::review::question::{Narrowing, Outcome};
 use crate::review::request::Row;
 use crate::review::term::Kind;
@@ -21,32 +20,24 @@ pub struct Args {
     /// Only attempts that were refused
     #[arg(long)]
     refused: bool,
-    /// The order
-    #[arg(long, default_value = "count")]
-    sort: By,
     #[command(flatten)]
-    listed: Listed,
-    #[command(flatten)]
-    source: Source,
-    #[command(flatten)]
-    filters: Visitors,
+    grouped: Grouped,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (narrowing, filter) = args.filters.question()?;
+    let (source, listed, narrowing, filter) = args.grouped.parts()?;
     let outcome = args.accepted.then_some(Outcome::Accepted).or(args.refused.then_some(Outcome::Refused));
-    let narrowing = Narrowing { sort: Some(args.sort.into()), outcome, ..narrowing };
+    let narrowing = Narrowing { outcome, ..narrowing };
     let list = move |reading: Reading| {
         if !args.each {
-            return groups::list(&reading, Kind::Credential, (&narrowing, &filter), &args.listed);
+            return groups::list(&reading, Kind::Credential, (&narrowing, &filter), &listed);
         }
         let progress = print::Progress::spinner("Searching");
-        let Listing { heading, rows } =
-            reading.view.sightings(Kind::Credential, &narrowing, &filter, args.listed.page())?;
+        let Listing { heading, rows } = reading.view.sightings(Kind::Credential, &narrowing, &filter, listed.page())?;
         drop(progress);
-        args.listed.print("attempts", heading.total, rows.into_iter().map(Ok), |rows| attempts(rows, reading.is_wide))
+        listed.print("attempts", heading.total, rows.into_iter().map(Ok), |rows| attempts(rows, reading.is_wide))
     };
-    args.source.read(Id::Never, list).await
+    source.read(Id::Never, list).await
 }
 
 fn attempts(attempts: &[Row<Sighting>], is_wide: bool) -> anyhow::Result<()> {
