@@ -77,23 +77,21 @@ impl View {
                 && narrowing.term.is_none()
                 && narrowing.outcome.is_none();
             let list = |&kind: &Kind| {
-                let mut rows = Vec::new();
-                for (&(_, id), tally) in census.tallies.iter().filter(|((of, _), _)| *of == kind) {
-                    let Some(last) = tally.last.filter(|_| !narrowing.new || census.is_new(tally)) else { continue };
-                    rows.push((id, tally, last));
-                }
                 let hash = filter.hash.as_ref().filter(|_| kind == Kind::File).map(|hash| hash.to_ascii_lowercase());
                 let is_by_login = kind == Kind::Credential && (filter.user.is_some() || narrowing.password.is_some());
-                if hash.is_some() || is_by_login || filter.search.is_some() {
-                    let named = rows.into_iter().map(|row| Ok((row, name(scope, kind, row.0, row.2)?)));
-                    let is_wanted = |term: &Term| {
-                        hash.as_ref().is_none_or(|hash| term.name.starts_with(hash))
-                            && (!is_by_login || sieve.accepts_credential(term))
-                            && matcher
-                                .finds_any(&[term.name.as_bytes(), term.detail.as_bytes()], || term.name.parse().ok())
-                    };
-                    let named = named.collect::<Result<Vec<_>>>()?.into_iter();
-                    rows = named.filter(|(_, term)| is_wanted(term)).map(|(row, _)| row).collect();
+                let needs_name = hash.is_some() || is_by_login || filter.search.is_some();
+                let is_wanted = |term: Term| {
+                    hash.as_ref().is_none_or(|hash| term.name.starts_with(hash))
+                        && (!is_by_login || sieve.accepts_credential(&term))
+                        && matcher.finds_any(&[term.name.as_bytes(), term.detail.as_bytes()], || term.name.parse().ok())
+                };
+                let mut rows = Vec::new();
+                for (&(_, id), tally) in census.tallies.iter().filter(|((of, _), _)| *of == kind) {
+                    if let Some(last) = tally.last.filter(|_| !narrowing.new || census.is_new(tally))
+                        && (!needs_name || is_wanted(name(scope, kind, id, last)?))
+                    {
+                        rows.push((id, tally, last));
+                    }
                 }
                 rows.sort_unstable_by_key(|(id, tally, last)| match narrowing.sort {
                     Some(Sort::Newest) => Reverse((tally.first, last.time, *id)),
