@@ -95,6 +95,9 @@ impl<'a> Clearing<'a> {
     /// Recording comes first: where `evidence.size` has been lowered so far that the kept sessions alone pass `target`
     /// bytes, the oldest go until they do not.
     pub fn give_up_kept(&mut self, target: u64) {
+        if of(self.left(), BYTES) <= target {
+            return;
+        }
         let weights = self.survey.weights(BYTES).into_iter().enumerate();
         let kept: Vec<_> = weights.filter(|(place, _)| self.is_kept(*place)).collect();
         let mut held: u64 = kept.iter().map(|(_, weight)| weight).sum();
