@@ -57,6 +57,10 @@ pub enum Request {
         spawn: Spawn,
         tty: Option<String>,
     },
+    /// The witness has closed its ends of the channel.
+    HungUp {
+        channel: Channel,
+    },
     Signal {
         channel: Channel,
         name: String,

@@ -3,6 +3,9 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+
+use rustix::process::Signal;
 
 use super::names::HELPER;
 use super::paths::raw;
@@ -92,9 +95,20 @@ pub fn as_typed(line: &[u8]) -> Option<&[u8]> {
         .filter(|rest| !rest.is_empty())
 }
 
-/// A running process. Its program can be read only under its own file identity.
+/// Empty unless it is read under the process's own file identity.
+pub fn program(pid: u32) -> PathBuf {
+    fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default()
+}
+
+pub fn ignores(pid: u32, signal: Signal) -> bool {
+    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let mask = |line: &str| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok();
+    String::from_utf8_lossy(&status).lines().find_map(mask).is_some_and(|mask| mask >> (signal.as_raw() - 1) & 1 == 1)
+}
+
+/// A running process, with its [`program`].
 pub fn describe(pid: u32) -> Option<Process> {
-    let (line, executable) = (command_line(pid), raw(fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default()));
+    let (line, executable) = (command_line(pid), raw(program(pid)));
     // Any program can give itself a tool's name.
     let line = as_typed(&line).filter(|_| executable == HELPER).unwrap_or(&line);
     let kept = line.get(..line.len().min(MAX_ARGV_BYTES)).filter(|kept| !kept.is_empty())?;

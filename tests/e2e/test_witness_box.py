@@ -5,9 +5,10 @@ import re
 
 import pytest
 
-from support import get, kubectl, lab, until
+from support import Terminal, get, kubectl, lab, until
 from support.box import CALL_32, polled_image
 from support.lab import commands_in, pid_on_node, signal_pod, states_in
+from support.mcp import Mcp
 
 
 def pod_of(hp, marker):
@@ -73,6 +74,50 @@ def test_execs_and_what_still_runs_at_the_end_are_recorded(hp, marker):
     assert not session.events("process.started", argv=["nothing-by-this-name"])
     assert len(session.events("process.started", truncated=True)[0]["argv"]) == 1024
     assert [event["argv"] for event in session.events("process.running")] == [["sleep", "4321"]]
+
+
+def left_running(hp, marker):
+    return [(event["executable"], *event["argv"]) for event in hp.evidence.sealed(marker).events("process.running")]
+
+
+def hang_up_on_slow_shells(hp, marker):
+    """A hang-up races with the session's end, and the trap has it lose. Returns what SSH and MCP left running."""
+    command = f"trap 'while :; do :; done' HUP EXIT; echo {marker}"
+    with hp.paramiko() as client:
+        terminal = Terminal(client)
+        terminal.expect()
+        terminal.type(f"{command}-ssh\r")
+    agent = Mcp(hp).initialize()
+    agent.call(f"{command}-mcp")
+    agent.close()
+    return [left_running(hp, f"{marker}-{protocol}") for protocol in ("ssh", "mcp")]
+
+
+def test_a_shell_that_was_only_just_hung_up_was_not_left_running(hp, marker):
+    assert hang_up_on_slow_shells(hp, marker) == [[], []]
+
+
+def test_a_shell_that_outlasts_its_hangup_was_left_running(honeypots, marker):
+    hp = honeypots({"ssh": {}, "mcp": {}, "sandbox": {"linger": "7s", "warm": 2}})
+    assert hang_up_on_slow_shells(hp, marker) == [[("/usr/bin/bash", "-bash")]] * 2
+
+
+@pytest.mark.parametrize(
+    ("command", "left"),
+    [
+        ("trap '' HUP; echo $((6*7)); while :; do :; done", ("/usr/bin/bash", "-bash")),
+        ("(trap : HUP; echo $((6*7)); while :; do :; done)", ("/usr/bin/bash", "-bash")),
+        ("exec -a -bash perl <<<'$SIG{HUP} = sub {}; print 6*7, $/; sleep while 1'", ("/usr/bin/perl", "-bash")),
+        ("exec bash <<<'trap : HUP; echo $((6*7)); while :; do :; done'", ("/usr/bin/bash", "bash")),
+    ],
+    ids=["the shell", "a subshell", "a program under its name", "a script in its place"],
+)
+def test_what_a_terminal_leaves_running_is_listed(hp, marker, command, left):
+    with hp.paramiko() as client:
+        terminal = Terminal(client)
+        terminal.expect()
+        terminal.type(f"{command} # {marker}\r", until=r"42\r\n")
+    assert left_running(hp, marker) == [left]
 
 
 def test_attempts_are_refused_at_once_recorded_and_folded(hp, marker, canary):

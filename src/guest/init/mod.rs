@@ -21,6 +21,7 @@ mod prepare;
 mod resolve;
 mod scene;
 mod shared;
+mod shells;
 mod sockets;
 mod spawn;
 mod streak;
@@ -42,6 +43,7 @@ use self::cron::Jobs;
 use self::hold::{Hold, signal_all};
 use self::notifier::Events;
 use self::shared::Shared;
+use self::shells::Shells;
 use super::accounts::Account;
 use super::error::Doing;
 use super::link::{Call, Event, Link, Reply, Request};
@@ -50,7 +52,7 @@ use super::paths::{as_path, raw};
 use super::poll::{is_ready, wait};
 use super::procs::{self, Job};
 use super::sys;
-use crate::wire::{Answer, Channel, Spawn, layout};
+use crate::wire::{Answer, Channel, Program, Spawn, layout};
 
 /// How long killed processes get to be gone.
 const KILL_PATIENCE: Duration = Duration::from_secs(3);
@@ -95,8 +97,8 @@ pub fn run() -> io::Result<()> {
             return Ok(());
         }
     };
-    let (reception, leaders, dying) = (Some(reception), HashMap::new(), Vec::new());
-    let mut init = Init { link, events, shared, reception, jobs, account: None, leaders, dying, hold: None };
+    let (reception, leaders, shells, dying) = (Some(reception), HashMap::new(), Shells::default(), Vec::new());
+    let mut init = Init { link, events, shared, reception, jobs, account: None, leaders, shells, dying, hold: None };
     loop {
         while let Some(request) = init.link.take()? {
             init.serve(request)?;
@@ -126,6 +128,7 @@ struct Init {
     /// `None` before the claim and after the halt.
     account: Option<Account>,
     leaders: HashMap<u32, Channel>,
+    shells: Shells,
     dying: Vec<Dying>,
     hold: Option<Hold>,
 }
@@ -158,6 +161,10 @@ impl Init {
                 }
             }
             Request::Spawn { spawn, tty } => self.spawn(&spawn, tty.as_deref())?,
+            Request::HungUp { channel } => {
+                self.leader(channel).into_iter().for_each(|leader| self.shells.hung_up(leader));
+                return Ok(());
+            }
             Request::Signal { channel, name } => {
                 if let Some((leader, signal)) = self.leader(channel).zip(spawn::signal_named(&name)) {
                     self.shared.children.signal_group(leader, signal);
@@ -228,6 +235,9 @@ impl Init {
         Ok(match account.and_then(|account| spawn::start(&self.shared, account, spawn, &stdio, tty)) {
             Ok(pid) => {
                 self.leaders.insert(pid, channel);
+                if tty.is_some() && spawn.program == Program::Login {
+                    self.account.iter().for_each(|account| self.shells.started(pid, account));
+                }
                 Reply::Spawned { channel, pid }
             }
             Err(error) => Reply::SpawnFailed { channel, message: error.to_string() },
@@ -242,6 +252,7 @@ impl Init {
         while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
             let pid = pid.as_raw_pid() as u32;
             self.shared.forget_decoy(pid);
+            self.shells.ended(pid);
             self.shared.children.ended(pid, status.as_raw());
             if let Some(channel) = self.leaders.remove(&pid) {
                 self.link.send(&Reply::Exited { channel, exit: spawn::exit_of(status.as_raw()) }, &[])?;
@@ -275,7 +286,9 @@ impl Init {
         signal_all(Signal::STOP);
         for pid in self.visitors().take(MAX_LISTED) {
             let _identity = Identity::of(pid);
-            if let Some(process) = procs::describe(pid) {
+            if !self.shells.ends_with_the_visit(pid)
+                && let Some(process) = procs::describe(pid)
+            {
                 self.link.send(&Reply::Running(process), &[])?;
             }
         }

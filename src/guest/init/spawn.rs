@@ -34,10 +34,9 @@ pub fn start(
     tty: Option<&str>,
 ) -> io::Result<u32> {
     let (shell, scene) = (account.shell.as_str(), shared.scene.get());
-    let shell_name = shell.rsplit('/').next().unwrap_or(shell).to_owned();
     let (program, argv) = match &spawn.program {
-        Program::Login => (shell, vec![format!("-{shell_name}").into()]),
-        Program::Command(command) => (shell, vec![shell_name.into(), "-c".into(), command.clone()]),
+        Program::Login => (shell, vec![login_name(account).into()]),
+        Program::Command(command) => (shell, vec![shell_name(account).into(), "-c".into(), command.clone()]),
         // This binary no longer has a name in the box.
         Program::Sftp => ("/proc/self/exe", vec![SFTP_NAME.into()]),
     };
@@ -55,6 +54,15 @@ pub fn start(
     let job = Job { program: program.to_owned().into(), argv, env, cwd, has_terminal: tty.is_some(), ..Job::default() };
     let streams = Streams { stdio: stdio.map(AsFd::as_fd), preamble: preamble.as_ref().map(AsFd::as_fd) };
     shared.children.start(account, &job, streams, Kin { parent: scene.and_then(Scene::session), on_exit: None })
+}
+
+fn shell_name(account: &Account) -> String {
+    account.shell.rsplit('/').next().unwrap_or_default().into()
+}
+
+/// A login shell's one argument.
+pub fn login_name(account: &Account) -> String {
+    format!("-{}", shell_name(account))
 }
 
 fn environment(account: &Account, spawn: &Spawn, tty: Option<&str>, scene: Option<&Scene>) -> Vec<Raw> {

@@ -394,7 +394,10 @@ impl Server {
             }
             Order::Credit { channel, bytes } => self.with(channel, |pipes| pipes.credit(bytes)),
             Order::Resize { channel, size } => self.with(channel, |pipes| pipes.resize(size)),
-            Order::Hangup { channel } => self.with(channel, Pipes::hang_up),
+            Order::Hangup { channel } => {
+                self.with(channel, Pipes::hang_up);
+                self.ask(&Request::HungUp { channel }, &[]);
+            }
             Order::Signal { channel, name } => drop(self.ask(&Request::Signal { channel, name }, &[])),
             Order::Kill { channel } => {
                 let leader = self.leader(channel);
