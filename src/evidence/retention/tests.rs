@@ -10,7 +10,9 @@ use serde_json::json;
 
 use super::*;
 use crate::event::{Body, Event, Origin, Reason, Time, Via};
-use crate::evidence::format::{JOURNAL, Metadata, session_dir};
+use crate::evidence::format::{JOURNAL, MARKS, Metadata, session_dir};
+use crate::evidence::marks::{Change, Mark, Marked, to_lines};
+use crate::evidence::read::Place;
 use crate::evidence::writer::{Log, SessionWriter};
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -20,7 +22,7 @@ struct Volume {
     store: Arc<Store>,
     removed: RefCell<Vec<(Reason, String)>>,
     ended: RefCell<Vec<String>>,
-    _root: tempfile::TempDir,
+    root: tempfile::TempDir,
 }
 
 struct Visit {
@@ -30,8 +32,8 @@ struct Visit {
 }
 
 impl Visit {
-    fn place(&self) -> crate::evidence::read::Place {
-        crate::evidence::read::Place { date: self.metadata.started.date(), session: self.metadata.session.clone() }
+    fn place(&self) -> Place {
+        Place { date: self.metadata.started.date(), session: self.metadata.session.clone() }
     }
 }
 
@@ -49,7 +51,7 @@ impl Volume {
     fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
         let store = Arc::new(Store::open(root.path(), "a").unwrap());
-        Self { store, removed: RefCell::default(), ended: RefCell::default(), _root: root }
+        Self { store, removed: RefCell::default(), ended: RefCell::default(), root }
     }
 
     /// Each file is a filler and a size.
@@ -109,7 +111,7 @@ fn an_expired_session_takes_with_it_only_the_captures_that_no_other_has() {
 }
 
 fn keep(volume: &Volume, visit: &Visit, size: usize, kept: bool) -> Result<(), String> {
-    let change = crate::evidence::marks::Change { kept: Some(kept), ..Default::default() };
+    let change = Change { kept: Some(kept), ..Default::default() };
     mark(&volume.store, size as u64, visit.place(), change).map(drop).map_err(|refusal| refusal.to_string())
 }
 
@@ -144,6 +146,22 @@ fn only_a_tenth_can_be_kept_and_it_gives_way_where_it_alone_fills_a_smaller_volu
     assert!(volume.has(&one));
     volume.clear(700 * KIB, AMPLE);
     assert_eq!([&one, &twin, &two].map(|visit| volume.has(visit)), [false, false, true]);
+}
+
+#[test]
+fn only_a_thousand_sessions_can_be_kept_however_small() {
+    let (volume, size) = (Volume::new(), 1 << 30);
+    let [last, further] = [1, 2].map(|source| volume.visit(source, 0, &[]));
+    let earlier = (0..999).map(|number| {
+        let place = Place::of(jiff::civil::date(2026, 1, 31), number);
+        fs::create_dir_all(volume.root.path().join(place.dir())).unwrap();
+        Mark { place, marked: Marked { kept: true, ..Marked::default() }, time: Time::now() }
+    });
+    fs::write(volume.root.path().join(MARKS), to_lines(&Vec::from_iter(earlier)).unwrap()).unwrap();
+    // Any change reads the file again.
+    keep(&volume, &last, size, false).unwrap();
+    keep(&volume, &last, size, true).unwrap();
+    assert!(keep(&volume, &further, size, true).unwrap_err().contains("1000 sessions are kept already"));
 }
 
 #[test]
