@@ -102,11 +102,15 @@ impl Term {
     }
 }
 
-/// The start of a text. One that is not UTF-8 is spelled out, so that two which differ in a stray byte look different.
 pub(super) fn spelled(bytes: &[u8]) -> String {
+    spelled_within(bytes, NAME_BYTES)
+}
+
+/// The start of a text. One that is not UTF-8 is spelled out, so that two which differ in a stray byte look different.
+pub(super) fn spelled_within(bytes: &[u8], limit: usize) -> String {
     match str::from_utf8(bytes) {
-        Ok(text) => clip(text, NAME_BYTES).into(),
-        Err(_) => clip(&for_terminal(bytes.get(..NAME_BYTES).unwrap_or(bytes)), NAME_BYTES).into(),
+        Ok(text) => clip(text, limit).into(),
+        Err(_) => clip(&for_terminal(bytes.get(..limit).unwrap_or(bytes)), limit).into(),
     }
 }
 

@@ -1,5 +1,6 @@
 """The morning after, on the command line: one night of real visits to one Honeypot. The tests share it, and run in order."""
 
+import csv
 import hashlib
 import io
 import json
@@ -252,6 +253,21 @@ def test_files_are_grouped_by_hash_and_read_safely(night):
     script = night.hp.skep("cat", hashlib.sha256(SCRIPT).hexdigest()).stdout
     assert script == "#!/bin/sh\necho '\\x1b[2J<b>harmless'\n"
     assert "no file's hash starts with" in night.hp.skep("cat", "0" * 20, check=False).stderr
+
+
+def test_a_file_is_found_by_each_of_its_names_and_each_list_tells_them_apart(night):
+    def found(*filters):
+        return [row["sha256"] for row in ask(night, "files", "--group", *filters)]
+
+    for content, names in {ELF: ["notes.txt", "/tmp/.x"], SCRIPT: ["a\\xfe", "a\\xff"]}.items():
+        assert [found("--search", name) for name in names] == [[hashlib.sha256(content).hexdigest()]] * 2
+    assert found("--search", "notes.txt", "--source", OLD) == []
+
+    names = {"/tmp/notes.txt", "/tmp/a\\xfe", "/tmp/a\\xff"}
+    [row] = ask(night, "sessions", "--search", "a\\xfe")
+    assert row["session"] == night.dropper_id and {file["path"] for file in row["files"]} == names
+    table = csv.DictReader(io.StringIO(night.hp.skep("export", night.dropper_id, "--format", "csv").stdout))
+    assert {each["path"] for each in table if each["event_type"] == "file.captured"} == names
 
 
 def test_marks_leave_the_seal_alone_outlast_the_listener_and_go_into_an_export(night, tmp_path):

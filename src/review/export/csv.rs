@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use crate::event::{Event, for_terminal};
+use crate::event::{Event, Text, for_terminal};
 use crate::review::Result;
 use crate::review::describe::describe;
 
@@ -40,18 +40,22 @@ pub fn write(events: impl Iterator<Item = io::Result<Event>>, out: &mut dyn Writ
         let event = event?.with_exact_bytes();
         let fields = serde_json::to_value(&event)?;
         let cells = COLUMNS.iter().map(|column| match fields.get(column) {
-            Some(Value::String(text)) => cell(text),
+            Some(Value::String(text)) => {
+                let mut text = Text::from(text.as_str());
+                text.restore(fields.get(format!("{column}_base64")).and_then(Value::as_str));
+                cell(text.bytes())
+            }
             Some(Value::Null) | None => String::new(),
-            Some(other) => cell(&other.to_string()),
+            Some(other) => cell(other.to_string()),
         });
-        csv.write_record(cells.chain([cell(&describe(&event).text)])).map_err(unwrapped)?;
+        csv.write_record(cells.chain([cell(describe(&event).text)])).map_err(unwrapped)?;
     }
     Ok(csv.flush()?)
 }
 
 /// The one way in which a visitor's text may reach a spreadsheet.
-fn cell(text: &str) -> String {
-    let text = for_terminal(text.as_bytes());
+fn cell(text: impl AsRef<[u8]>) -> String {
+    let text = for_terminal(text.as_ref());
     match text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
         true => format!("'{text}"),
         false => text,

@@ -16,7 +16,7 @@ use crate::review::matcher::Part;
 use crate::review::request::{NamedFile, Summary};
 use crate::review::rules::{Compiled, Tagger};
 use crate::review::short::{FIELD_BYTES, clip};
-use crate::review::term::{FileFacts, Kind, Term};
+use crate::review::term::{FileFacts, Kind, Term, spelled_within};
 
 /// The bytes that a summary keeps of each of: commands, input, files, indicators.
 const ROOM: usize = 4096;
@@ -202,7 +202,8 @@ impl Reader<'_> {
 
     fn capture(&mut self, capture: Capture) {
         let Self { summary, see, captures, .. } = self;
-        let (Insight { program, text_id, has_zip }, path) = (captures.look(&capture), capture.path.lossy());
+        let Insight { program, text_id, has_zip } = captures.look(&capture);
+        let path = spelled_within(capture.path.bytes(), usize::MAX);
         summary.counts.files += 1;
         see(Part::File { sha256: &capture.sha256, path: &path });
         let content_id = text_id.as_ref().unwrap_or(&capture.sha256);

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use serde::Serialize;
 
 use super::pager::Heading;
-use super::subject::{Subject, file_names, name};
+use super::subject::{Drops, Subject, name};
 use super::{Narrowing, View};
 use crate::event::Time;
 use crate::review::Result;
@@ -59,7 +59,7 @@ pub(crate) struct Logins {
 }
 
 impl View {
-    /// A listing for each of `kinds`. A search is for a part of the thing itself: its name, or a file's hash or path.
+    /// A listing for each of `kinds`. A search is for a part of the thing itself: its name, or a file's hash or any path.
     pub fn groups(
         &self,
         kinds: &[Kind],
@@ -71,6 +71,7 @@ impl View {
         self.current(narrowing, |scope| {
             let (census, sessions) = self.census(scope, kinds, narrowing, filter)?;
             let sieve = Sieve::new(scope, &matcher, narrowing)?;
+            let drops = Drops { scope, period: filter, sessions: sessions.as_ref() };
             // A connection by itself has no credential or client, so under such a filter none is counted.
             let counts_connections = filter.user.is_none()
                 && narrowing.password.is_none()
@@ -80,15 +81,22 @@ impl View {
                 let hash = filter.hash.as_ref().filter(|_| kind == Kind::File).map(|hash| hash.to_ascii_lowercase());
                 let is_by_login = kind == Kind::Credential && (filter.user.is_some() || narrowing.password.is_some());
                 let needs_name = hash.is_some() || is_by_login || filter.search.is_some();
-                let is_wanted = |term: Term| {
+                let is_wanted = |term: &Term| {
                     hash.as_ref().is_none_or(|hash| term.name.starts_with(hash))
-                        && (!is_by_login || sieve.accepts_credential(&term))
+                        && (!is_by_login || sieve.accepts_credential(term))
                         && matcher.finds_any(&[term.name.as_bytes(), term.detail.as_bytes()], || term.name.parse().ok())
                 };
+                let tallies = census.tallies.iter().filter(|((of, _), _)| *of == kind);
+                let searched = (kind == Kind::File && filter.search.is_some())
+                    .then(|| drops.find(&tallies.clone().map(|((_, id), _)| *id).collect(), is_wanted))
+                    .transpose()?;
                 let mut rows = Vec::new();
-                for (&(_, id), tally) in census.tallies.iter().filter(|((of, _), _)| *of == kind) {
+                for (&(_, id), tally) in tallies {
                     if let Some(last) = tally.last.filter(|_| !narrowing.new || census.is_new(tally))
-                        && (!needs_name || is_wanted(name(scope, kind, id, last)?))
+                        && match &searched {
+                            Some(files) => files.contains(&id),
+                            None => !needs_name || is_wanted(&name(scope, kind, id, last)?),
+                        }
                     {
                         rows.push((id, tally, last));
                     }
@@ -100,7 +108,7 @@ impl View {
                 });
                 let (heading, rows) = self.pager.page(rows, |row| row.0 as u64, page, narrowing.snapshot.as_deref());
                 let shown = rows.iter().map(|(id, ..)| *id).filter(|_| kind == Kind::File).collect();
-                let mut names = file_names(scope, &shown, filter, sessions.as_ref())?;
+                let mut names = drops.names(&shown)?;
                 let rows = rows.into_iter().map(|(id, tally, last)| {
                     let mut subject = Subject::of(name(scope, kind, id, last)?);
                     if let Subject::File(file) = &mut subject {

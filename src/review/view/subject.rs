@@ -94,25 +94,41 @@ pub(super) fn name(scope: &Scope, kind: Kind, id: i64, last: Seen) -> Result<Ter
 /// How many sessions gave a file each path.
 type Names = HashMap<String, u32>;
 
-/// `wanted` has the rows of the sessions that count, unless all do.
-pub(super) fn file_names(
-    scope: &Scope,
-    files: &HashSet<i64>,
-    period: &Filter,
-    wanted: Option<&HashSet<i64>>,
-) -> Result<HashMap<i64, Names>> {
-    let mut all = HashMap::<_, Names>::new();
-    for (row, started) in scope.sessions_with(files)? {
-        if period.covers(Time::of_micros(started)) && wanted.is_none_or(|wanted| wanted.contains(&row)) {
-            for term in scope.terms(row)?.into_iter().filter(|term| files.contains(&term.id)) {
-                let names = all.entry(term.id).or_default();
-                if names.len() < NAMES || names.contains_key(&term.detail) {
-                    *names.entry(term.detail).or_default() += 1;
-                }
+/// The files of the sessions that a list counts, each under every path that it had.
+pub(super) struct Drops<'a> {
+    pub scope: &'a Scope<'a>,
+    pub period: &'a Filter,
+    /// The rows of those sessions, unless all count.
+    pub sessions: Option<&'a HashSet<i64>>,
+}
+
+impl Drops<'_> {
+    fn each(&self, files: &HashSet<i64>, visit: &mut dyn FnMut(Term)) -> Result<()> {
+        for (row, started) in self.scope.sessions_with(files)? {
+            if self.period.covers(Time::of_micros(started)) && self.sessions.is_none_or(|rows| rows.contains(&row)) {
+                self.scope.terms(row)?.into_iter().filter(|term| files.contains(&term.id)).for_each(&mut *visit);
             }
         }
+        Ok(())
     }
-    Ok(all)
+
+    /// Those of `files` that are wanted under any one path.
+    pub fn find(&self, files: &HashSet<i64>, is_wanted: impl Fn(&Term) -> bool) -> Result<HashSet<i64>> {
+        let mut found = HashSet::new();
+        self.each(files, &mut |term| found.extend(is_wanted(&term).then_some(term.id)))?;
+        Ok(found)
+    }
+
+    pub fn names(&self, files: &HashSet<i64>) -> Result<HashMap<i64, Names>> {
+        let mut all = HashMap::<_, Names>::new();
+        self.each(files, &mut |term| {
+            let names = all.entry(term.id).or_default();
+            if names.len() < NAMES || names.contains_key(&term.detail) {
+                *names.entry(term.detail).or_default() += 1;
+            }
+        })?;
+        Ok(all)
+    }
 }
 
 impl File {
