@@ -46,9 +46,9 @@ def read(made, command, *args):
 
 def copied_link(page):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.evaluate("navigator.clipboard.writeText('')")
     page.get_by_role("button", name="Copy link").click()
-    expect(page.get_by_role("button", name="Copied")).to_be_visible()
-    return page.evaluate("navigator.clipboard.readText()")
+    return until(lambda: page.evaluate("navigator.clipboard.readText()"), "the link to be copied")
 
 
 def frame(made, channel, kind, command_id=None, **fields):
@@ -91,6 +91,23 @@ def test_a_copied_link_leads_to_the_moment_that_was_sought(page, made, opened):
     page.reload()
     expect(slider).to_have_value(position)
     expect(screen).to_contain_text("first said")
+
+
+def test_a_button_says_copied_for_its_whole_time_while_the_visit_goes_on(page, made, opened):
+    made.run("uname")
+    made.save()
+    page.clock.install(time=0)
+    page.clock.pause_at(3600)
+    opened()
+    assert made.id in copied_link(page)
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    made.run("whoami")
+    append(made)
+    page.clock.run_for(1000)
+    expect(card(page, "Timeline")).to_contain_text("whoami")
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    page.clock.run_for(1000)
+    expect(page.get_by_role("button", name="Copy link")).to_be_visible()
 
 
 def test_commands_and_indicators_are_in_view_after_500_files(page, made, opened):

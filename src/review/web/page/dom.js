@@ -101,7 +101,8 @@ export const choices = (label, all) =>
 export function copyButton(label, text) {
   const copy = async () => {
     fill(button, await navigator.clipboard.writeText(text()).then(() => "Copied", () => "Not allowed"));
-    setTimeout(() => fill(button, label), 1500);
+    button.toggleAttribute("data-held", true);
+    setTimeout(() => fill(button, label).removeAttribute("data-held"), 1500);
   };
   const button = h("button", { onclick: copy }, label);
   return button;

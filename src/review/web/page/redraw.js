@@ -5,6 +5,7 @@ import { fill, h, number } from "./dom.js";
 /**
  * As `fill`, but an element that is there already stays, with its listeners. Siblings of one tag are told apart by
  * `data-key`, or else by their classes and order, so one whose listener is about a certain thing needs a key.
+ * One with `data-held` is answering the reader, and is left as it is.
  */
 export function redraw(element, ...children) {
   const focused = document.activeElement;
@@ -29,7 +30,7 @@ function syncChildren(shown, wanted) {
 }
 
 function sync(shown, wanted) {
-  if (!shown || shown.isEqualNode(wanted)) return shown ?? wanted;
+  if (!shown || shown.isEqualNode(wanted) || shown.hasAttribute?.("data-held")) return shown ?? wanted;
   if (shown instanceof Text) {
     if (wanted.data.startsWith(shown.data)) shown.appendData(wanted.data.slice(shown.length));
     else shown.data = wanted.data;
