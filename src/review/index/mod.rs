@@ -23,7 +23,7 @@ use crate::Locked;
 use crate::event::Protocol;
 
 /// Raise the number when the tables change, or what is put in them.
-pub(super) const FILE: &str = "index-2.sqlite";
+pub(super) const FILE: &str = "index-3.sqlite";
 /// A number in the file's header that SQLite leaves to its user.
 const BIRTHMARK: &str = "user_version";
 /// Another reader may be writing.
