@@ -160,7 +160,7 @@ event_types! {
     "bait.used" => BaitUsed(Box<BaitUse>),
     /// A program was executed.
     "process.started" => ProcessStarted(Process),
-    /// A process was still running when the session ended.
+    /// A process was still running when the session ended. A terminal's login shell usually does not count.
     "process.running" => ProcessRunning(Process),
     /// `sudo`, `su`, `passwd`, `crontab` or `systemctl` was asked for something. Each typed password is one event.
     "privilege.requested" => PrivilegeRequested {
