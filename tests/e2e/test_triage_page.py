@@ -48,7 +48,7 @@ def busy(tmp_path_factory):
     made_up_store.fill(root, sessions=150, days=3)
     visitors = Visitors(root)
     for number in range(30):
-        ago = timedelta(minutes=20 + number)
+        ago = timedelta(minutes=10, seconds=10 * number)
         visitors.come("uname", password="root", ago=ago)
         visitors.come(user="nobody", password="never", source="192.0.2.10", ago=ago, refused=True)
     visitors.come(MULTILINE, ago=timedelta(minutes=5))

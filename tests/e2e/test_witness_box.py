@@ -116,7 +116,7 @@ def test_what_a_terminal_leaves_running_is_listed(hp, marker, command, left):
     with hp.paramiko() as client:
         terminal = Terminal(client)
         terminal.expect()
-        terminal.type(f"{command} # {marker}\r", until=r"42\r\n")
+        terminal.type(f": {marker}; {command}\r", until=r"42\r\n")
     assert left_running(hp, marker) == [left]
 
 
