@@ -62,7 +62,7 @@ pub struct Total {
     pub total: usize,
 }
 
-/// A session, as lists and searches need it. The index holds it field by field: see `index::FILE`.
+/// A session, as lists and searches need it. The index holds it field by field: see `index::VERSION`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub session: String,

@@ -6,7 +6,7 @@ use super::filetype::Program;
 use super::short::{NAME_BYTES, clip, fingerprint};
 use crate::event::{Text, for_terminal};
 
-/// The index holds these by their numbers: see `index::FILE`.
+/// The index holds these by their numbers: see `index::VERSION`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {

@@ -22,8 +22,8 @@ use super::{Error, Result};
 use crate::Locked;
 use crate::event::Protocol;
 
-/// Raise the number when the tables change, or what is put in them.
-pub(super) const FILE: &str = "index-3.sqlite";
+/// Raise it when the tables change, or what is put in them.
+pub(super) const VERSION: u32 = 3;
 /// A number in the file's header that SQLite leaves to its user.
 const BIRTHMARK: &str = "user_version";
 /// Another reader may be writing.
@@ -66,12 +66,18 @@ pub(super) fn is_damage(error: &Error) -> bool {
     })
 }
 
+pub(super) fn file_name(version: u32) -> String {
+    format!("index-{version}.sqlite")
+}
+
 /// The folder that holds the index.
 pub(super) struct Home(PathBuf);
 
 impl Home {
     pub fn at(dir: &Path) -> Result<Self> {
         let home = Self(dir.into());
+        // These hold passwords too, and nothing else would ever forget them.
+        (1..VERSION).for_each(|earlier| home.delete_version(earlier));
         match home.open().and_then(|index| index.forget_unused()) {
             Err(error) if is_damage(&error) => home.delete(),
             other => other?,
@@ -82,7 +88,7 @@ impl Home {
     pub(super) fn open(&self) -> Result<Index> {
         // SQLite does not wait for another connection that is laying the file out.
         static OPENING: std::sync::Mutex<()> = std::sync::Mutex::new(());
-        let (_alone, path) = (OPENING.locked(), self.0.join(FILE));
+        let (_alone, path) = (OPENING.locked(), self.0.join(file_name(VERSION)));
         let mut options = fs::File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -112,8 +118,12 @@ impl Home {
     }
 
     pub(super) fn delete(&self) {
+        self.delete_version(VERSION);
+    }
+
+    fn delete_version(&self, version: u32) {
         for ending in ["", "-wal", "-shm"] {
-            let _ = fs::remove_file(self.0.join(format!("{FILE}{ending}")));
+            let _ = fs::remove_file(self.0.join(file_name(version) + ending));
         }
     }
 }

@@ -127,7 +127,7 @@ proptest! {
         let (runtime, root, index) = (Runtime::new().unwrap(), store("demo"), tempfile::tempdir().unwrap());
         let _inside = runtime.enter();
         let (plain, (indexed, _)) = (local(root.path()), view(vec![local(root.path())], Some(index.path())));
-        let (day, journal, file) = (root.path().join(DAY), root.path().join(JOURNAL), index.path().join(index::FILE));
+        let (day, journal, file) = (root.path().join(DAY), root.path().join(JOURNAL), index.path().join(index::file_name(index::VERSION)));
         let whole = fs::read(&journal).unwrap();
         prop_assert_eq!(answers(&indexed), answers(&plain));
         for (step, at, number) in steps {
@@ -310,4 +310,15 @@ fn a_session_that_a_bucket_lacks_is_missing_unless_it_is_to_come() {
     assert_eq!([Some(Time::now()), None].map(verify), [(3, 1, 0), (3, 0, 1)]);
     fs::remove_dir_all(store.join(DAY).join(FIRST)).unwrap();
     assert_eq!([Some(Time::now()), None].map(verify), [(3, 1, 0), (3, 0, 1)]);
+}
+
+#[test]
+fn an_earlier_releases_index_is_deleted_and_nothing_else_in_its_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let earlier = ["index-1.sqlite", "index-2.sqlite", "index-2.sqlite-wal", "index-2.sqlite-shm"];
+    let others = ["index-99.sqlite", "index-2.sqlite.bak", "index.sqlite"];
+    earlier.iter().chain(&others).for_each(|name| fs::write(folder.path().join(name), "passwords").unwrap());
+    index::Home::at(folder.path()).unwrap();
+    let left: Vec<_> = earlier.into_iter().chain(others).filter(|name| folder.path().join(name).exists()).collect();
+    assert_eq!(left, others);
 }
