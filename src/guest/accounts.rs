@@ -46,6 +46,15 @@ impl Account {
         if self.home.is_dir() { self.home.clone() } else { "/".into() }
     }
 
+    pub fn shell_name(&self) -> String {
+        self.shell.rsplit('/').next().unwrap_or_default().into()
+    }
+
+    /// A shell that is started under this name acts as a login shell.
+    pub fn login_shell_name(&self) -> String {
+        format!("-{}", self.shell_name())
+    }
+
     /// What every kind of login sets.
     pub fn variables(&self) -> [(&'static str, String); 5] {
         [

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use super::spawn::login_name;
 use crate::guest::accounts::Account;
 use crate::guest::procs;
 
@@ -28,7 +27,7 @@ struct Shell {
 impl Shells {
     pub fn started(&mut self, pid: u32, account: &Account) {
         if let Ok(program) = fs::canonicalize(&account.shell) {
-            self.0.insert(pid, Shell { program, command_line: login_name(account) + "\0", hung_up: None });
+            self.0.insert(pid, Shell { program, command_line: account.login_shell_name() + "\0", hung_up: None });
         }
     }
 

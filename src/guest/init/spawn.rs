@@ -35,8 +35,8 @@ pub fn start(
 ) -> io::Result<u32> {
     let (shell, scene) = (account.shell.as_str(), shared.scene.get());
     let (program, argv) = match &spawn.program {
-        Program::Login => (shell, vec![login_name(account).into()]),
-        Program::Command(command) => (shell, vec![shell_name(account).into(), "-c".into(), command.clone()]),
+        Program::Login => (shell, vec![account.login_shell_name().into()]),
+        Program::Command(command) => (shell, vec![account.shell_name().into(), "-c".into(), command.clone()]),
         // This binary no longer has a name in the box.
         Program::Sftp => ("/proc/self/exe", vec![SFTP_NAME.into()]),
     };
@@ -54,15 +54,6 @@ pub fn start(
     let job = Job { program: program.to_owned().into(), argv, env, cwd, has_terminal: tty.is_some(), ..Job::default() };
     let streams = Streams { stdio: stdio.map(AsFd::as_fd), preamble: preamble.as_ref().map(AsFd::as_fd) };
     shared.children.start(account, &job, streams, Kin { parent: scene.and_then(Scene::session), on_exit: None })
-}
-
-fn shell_name(account: &Account) -> String {
-    account.shell.rsplit('/').next().unwrap_or_default().into()
-}
-
-/// A login shell's one argument.
-pub fn login_name(account: &Account) -> String {
-    format!("-{}", shell_name(account))
 }
 
 fn environment(account: &Account, spawn: &Spawn, tty: Option<&str>, scene: Option<&Scene>) -> Vec<Raw> {

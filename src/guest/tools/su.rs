@@ -37,8 +37,7 @@ pub fn run(arguments: Vec<OsString>) -> Status {
     let mut variables: BTreeMap<_, _> = env::vars_os().filter(|(name, _)| !is_login || name == "TERM").collect();
     let set = target.variables().into_iter().filter(|(name, _)| is_login || !preserves && *name != "PATH");
     variables.extend(set.map(|(name, value)| (name.into(), value.into())));
-    let shell_name =
-        format!("{}{}", if is_login { "-" } else { "" }, target.shell.rsplit('/').next().unwrap_or_default());
+    let shell_name = if is_login { target.login_shell_name() } else { target.shell_name() };
     let argv =
         [shell_name.into()].into_iter().chain(command.into_iter().flat_map(|text| ["-c".into(), text])).chain(words);
     let cwd = raw(if is_login { target.home } else { env::current_dir().unwrap_or_default() });

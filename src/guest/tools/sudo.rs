@@ -156,7 +156,7 @@ fn job(options: &Options, me: &Account, target: &Account) -> (Option<Job>, Strin
     let mut program = argv.first().cloned().unwrap_or_default();
     if let Some(shell) = is_login.then(|| target.shell.clone()).or_else(|| options.flags.contains('s').then(own_shell))
     {
-        let name = if is_login { format!("-{}", shell.rsplit('/').next().unwrap_or_default()) } else { shell.clone() };
+        let name = if is_login { target.login_shell_name() } else { shell.clone() };
         let command = (!argv.is_empty()).then(|| ["-c".into(), for_shell(&argv)]);
         (program, argv) = (shell.into(), [name.into()].into_iter().chain(command.into_iter().flatten()).collect());
     }

@@ -168,7 +168,7 @@ impl Internet {
             }
         }
         let Some((flags, process)) = open_flags(held).zip(procs::identify(held.thread)) else { return Plan::Refuse };
-        let executable = raw(fs::read_link(format!("/proc/{}/exe", held.thread)).unwrap_or_default());
+        let executable = raw(procs::program(held.thread));
         let (caller, process) = (caller.detached(), Process { executable, ..process });
         Plan::Dial(Box::new(Outgoing { caller, held, kind, target, socket, flags, process, datagram }))
     }
